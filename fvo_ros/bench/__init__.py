@@ -1,0 +1,1 @@
+"""Replays recordings, scores the poses and writes reports."""

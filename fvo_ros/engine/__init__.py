@@ -1,0 +1,1 @@
+"""Runs tensor functions on TensorRT, PyTorch or ONNX Runtime. Knows nothing of odometry."""

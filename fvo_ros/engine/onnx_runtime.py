@@ -1,0 +1,43 @@
+"""ONNX Runtime on the CPU. With a cached graph it never imports PyTorch."""
+
+import os
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+import onnxruntime
+
+from fvo_ros.engine.base import CachingEngine, Compiled
+
+if TYPE_CHECKING:
+    from torch import Tensor, nn
+
+_FILE = "graph.onnx"
+
+
+class OnnxRuntimeEngine(CachingEngine):
+    name = "onnxruntime"
+
+    def versions(self) -> dict[str, str]:
+        return {"onnxruntime": onnxruntime.__version__}
+
+    def build(self, module: "nn.Module", inputs: tuple["Tensor", ...], folder: Path) -> None:
+        from fvo_ros.engine.onnx_export import export_onnx
+
+        export_onnx(module, inputs, folder / _FILE)
+
+    def load(self, folder: Path) -> Compiled:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = self.threads or min(os.cpu_count() or 1, 4)
+        options.log_severity_level = 3
+        # Spinning threads collapse when another program wants the core.
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        session = onnxruntime.InferenceSession(folder / _FILE, options, providers=["CPUExecutionProvider"])
+        binding = session.io_binding()
+        buffers = []
+        for ports, bind in (session.get_inputs(), binding.bind_input), (session.get_outputs(), binding.bind_output):
+            buffers.append([self.zeros(tuple(port.shape)) for port in ports])
+            for port, buffer in zip(ports, buffers[-1]):
+                bind(port.name, "cpu", 0, np.float32, buffer.shape, buffer.ctypes.data)
+        return Compiled(buffers[0], buffers[1], partial(session.run_with_iobinding, binding))

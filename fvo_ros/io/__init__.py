@@ -1,0 +1,1 @@
+"""Recordings, messages, calibration and trajectory files."""

@@ -1,0 +1,1 @@
+"""Networks and their files: tensors in, tensors out."""

@@ -1,0 +1,1 @@
+"""The bundled model: a matching encoder and a narrow time-space decoder."""

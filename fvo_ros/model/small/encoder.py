@@ -1,0 +1,166 @@
+"""Optical flow from a frame to the one before it, with its uncertainty, on a 28 x 28 grid."""
+
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from fvo_ros.model.spec import SIZE
+
+CELLS = 28
+
+
+class Features(NamedTuple):
+    """What matching needs of one frame."""
+
+    coarse: Tensor  # (N, 64, 14, 14)
+    fine: Tensor  # (N, 48, 28, 28)
+    half: Tensor  # (N, 1, 112, 112), local contrast
+    full: Tensor  # (N, 1, 224, 224), local contrast
+
+
+FEATURE_SHAPES = ((64, 14, 14), (48, CELLS, CELLS), (1, SIZE // 2, SIZE // 2), (1, SIZE, SIZE))
+
+
+def cell_centres(cells: int, device: torch.device) -> Tensor:
+    """(2, cells, cells) in pixels of the input image, x first."""
+    axis = (torch.arange(cells, device=device, dtype=torch.float32) + 0.5) * (SIZE / cells) - 0.5
+    return torch.stack([axis.expand(cells, cells), axis[:, None].expand(cells, cells)])
+
+
+def _conv(inputs: int, outputs: int, stride: int = 1, dilation: int = 1) -> nn.Sequential:
+    return nn.Sequential(nn.Conv2d(inputs, outputs, 3, stride, dilation, dilation), nn.ReLU())
+
+
+def _resize(x: Tensor, side: int) -> Tensor:
+    return x if x.shape[-1] == side else F.interpolate(x, (side, side), mode="bilinear", align_corners=False)
+
+
+def _blur(x: Tensor, size: int) -> Tensor:
+    return F.avg_pool2d(x, size, 1, size // 2, count_include_pad=False)
+
+
+def _warp(x: Tensor, flow: Tensor) -> tuple[Tensor, Tensor]:
+    """x sampled where the flow points, and whether that lies inside the image."""
+    side = x.shape[-1]
+    at = (cell_centres(side, x.device) + _resize(flow, side) + 0.5) * (2 / SIZE) - 1
+    inside = (at.abs() < 1).float()
+    return F.grid_sample(x.float(), at.permute(0, 2, 3, 1), align_corners=False), inside[:, :1] * inside[:, 1:]
+
+
+class Match(nn.Module):
+    """Correlates two feature maps in a local window and regresses a flow update."""
+
+    index: Tensor
+    inside: Tensor
+    offsets: Tensor
+
+    def __init__(self, cells: int, radius: int, context: int, width: int, last_dilation: int) -> None:
+        super().__init__()
+        self.cells = cells
+        y, x = torch.meshgrid(torch.arange(cells), torch.arange(cells), indexing="ij")
+        dy, dx = torch.meshgrid(*[torch.arange(-radius, radius + 1)] * 2, indexing="ij")
+        to_y, to_x = y.reshape(-1, 1) + dy.flatten(), x.reshape(-1, 1) + dx.flatten()
+        self.register_buffer("index", to_y.clamp(0, cells - 1) * cells + to_x.clamp(0, cells - 1), False)
+        self.register_buffer("inside", ((to_y >= 0) & (to_y < cells) & (to_x >= 0) & (to_x < cells)).float(), False)
+        self.register_buffer("offsets", torch.stack([dx.flatten(), dy.flatten()], 1).float(), False)
+        self.mix = nn.Conv2d(dx.numel() + 2 + context, width, 1)
+        self.body = nn.Sequential(
+            nn.ReLU(), _conv(width, width), _conv(width, width, dilation=2), _conv(width, width, dilation=last_dilation)
+        )
+        self.out = nn.Conv2d(width, 3, 3, padding=1)
+
+    def forward(self, now: Tensor, before: Tensor, context: Tensor) -> tuple[Tensor, Tensor]:
+        now, before = (F.normalize(x.flatten(2).float(), dim=1, eps=1e-3) for x in (now, before))
+        score = (now.transpose(1, 2) @ before).gather(2, self.index.expand(len(now), -1, -1)).float() * self.inside
+        peak = ((score * 16).softmax(2) @ self.offsets).float()
+        score, peak = (x.transpose(1, 2).unflatten(2, (self.cells, self.cells)) for x in (score, peak))
+        hidden = self.mix(torch.cat([score * 2, peak, context], 1))
+        hidden = hidden + self.body(hidden)
+        out = self.out(hidden).float()
+        return (out[:, :2] + peak * out[:, 2:].sigmoid()) * (SIZE / self.cells), hidden
+
+
+def photometric_terms(now: Tensor, before: Tensor, flow: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Lucas-Kanade steps for each cell alone and with its neighbours, notes on them, and the flow's roughness."""
+    pixel = SIZE // now.shape[-1]
+    cell = SIZE // CELLS // pixel
+    moved, inside = _warp(before, flow)
+    both = F.pad((now + moved) / 2, (1, 1, 1, 1), mode="replicate")
+    gx = (both[..., 1:-1, 2:] - both[..., 1:-1, :-2]) / 2 * inside
+    gy = (both[..., 2:, 1:-1] - both[..., :-2, 1:-1]) / 2 * inside
+    gt = (now - moved) * inside
+    own = F.avg_pool2d(torch.cat([gx * gx, gx * gy, gy * gy, gx * gt, gy * gt, gt * gt], 1), cell)
+    steps, notes = [], []
+    for sums in (own, F.avg_pool2d(own, 3, 1, 1)):
+        xx, xy, yy, xt, yt, tt = sums.split(1, 1)
+        damping = 0.02 * (xx + yy) + 0.1 * tt + 1e-4
+        xx, yy = xx + damping, yy + damping
+        step = torch.cat([yy * xt - xy * yt, xx * yt - xy * xt], 1) / (xx * yy - xy * xy)
+        steps.append(step * pixel)
+        notes += [step * 2, torch.cat([xx, yy, tt + 1e-4], 1).log() / 3 + 1, xy / (xx * yy).sqrt()]
+    rough = flow - _blur(flow, 3)
+    notes += [rough.tanh(), F.avg_pool2d(inside, cell), (flow.abs().sum(1, keepdim=True) + 0.1).log() / 2]
+    return torch.cat(steps, 1), torch.cat(notes, 1), rough
+
+
+class Refine(nn.Module):
+    """One sub-pixel update: learned gates on the photometric steps, and the flow's uncertainty."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.body = nn.Sequential(_conv(width + 16, width), nn.Conv2d(width, width, 3, padding=1))
+        self.out = nn.Conv2d(width, 8, 1)
+
+    def forward(self, now: Tensor, before: Tensor, flow: Tensor, hidden: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        steps, notes, rough = photometric_terms(now, before, flow)
+        hidden = hidden + self.body(torch.cat([hidden, notes.to(hidden.dtype)], 1))
+        out = self.out(hidden.relu()).float()
+        gate = out[:, :3].sigmoid() * 1.5
+        flow = flow + gate[:, :1] * steps[:, :2] + gate[:, 1:2] * steps[:, 2:] - gate[:, 2:] * rough + out[:, 3:5] * 0.1
+        return flow, torch.cat([out[:, 5:7].clamp(-4.5, 4.0), out[:, 7:].tanh() * 0.95], 1), hidden
+
+
+class Encoder(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.to8 = nn.Sequential(
+            nn.Conv2d(2, 32, 8, 4, 2), nn.ReLU(), _conv(32, 32), _conv(32, 48, 2), _conv(48, 48), nn.Conv2d(48, 48, 1)
+        )
+        self.to16 = nn.Sequential(_conv(48, 64, 2), _conv(64, 64), nn.Conv2d(64, 64, 1))
+        self.coarse = Match(cells=14, radius=4, context=64, width=80, last_dilation=4)
+        self.fine = Match(cells=CELLS, radius=2, context=48 + 80 + 2, width=48, last_dilation=1)
+        self.refine = nn.ModuleList(Refine(48) for _ in range(3))
+        for name, layer in self.named_modules():
+            if isinstance(layer, nn.Conv2d):
+                nn.init.kaiming_normal_(layer.weight)
+                nn.init.zeros_(layer.get_parameter("bias"))
+                if name.endswith((".out", ".body.1")):  # updates start near zero
+                    layer.weight.data *= 0.05
+
+    def features(self, grey: Tensor) -> Features:
+        """grey: (N, 1, 224, 224) from 0 to 1."""
+        tone = (grey - grey.mean((2, 3), keepdim=True)) / (grey.std((2, 3), keepdim=True) + 0.02)
+        detail = tone - _resize(_blur(F.avg_pool2d(tone, 2), 5), SIZE)
+        detail = detail / (_resize(_blur(F.avg_pool2d(detail.abs(), 8), 3), SIZE) + 0.05)
+        full = (detail + 2 * F.avg_pool2d(detail, 3, 1, 1)) / 3
+        fine = self.to8(torch.cat([tone * 0.5, detail * 0.7], 1))
+        return Features(self.to16(fine), fine, F.avg_pool2d(full, 2), full)
+
+    def match(self, now: Features, before: Features) -> list[Tensor]:
+        """Each stage's estimate, the best last.
+
+        The first two are flow x, y in pixels. The rest are (N, 5, 28, 28): flow, log sigma x, y, and correlation.
+        """
+        coarse, hidden = self.coarse(now.coarse, before.coarse, now.coarse)
+        flow = _resize(coarse.detach(), CELLS)
+        context = torch.cat([now.fine, F.interpolate(hidden, scale_factor=2.0), flow / 16], 1)
+        step, hidden = self.fine(now.fine, _warp(before.fine, flow)[0], context)
+        flow = flow + step
+        stages = [coarse, flow]
+        levels = [(now.half, before.half), (now.full, before.full), (now.full, before.full)]
+        for refine, images in zip(self.refine, levels):
+            flow, spread, hidden = refine(*images, flow.detach(), hidden)
+            stages.append(torch.cat([flow, spread], 1))
+        return stages

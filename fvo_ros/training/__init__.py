@@ -1,0 +1,1 @@
+"""Rendered scenes, losses and the trainer."""

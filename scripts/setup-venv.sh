@@ -1,0 +1,47 @@
+#!/usr/bin/env bash
+# Makes a virtual environment with fvo_ros, the given extras and, where it can be had, ROS 2. Needs no root.
+# usage: setup-venv.sh DIR EXTRAS
+set -euo pipefail
+cd "$(dirname "$0")/.."
+venv=$(realpath -m "$1")
+python=$venv/bin/python
+pip=("$python" -m pip install --quiet --disable-pip-version-check)
+has() { "$python" -c "import importlib.util as u, sys; sys.exit(not u.find_spec('$1'))"; }
+
+if [ -n "${ROS_DISTRO:-}" ]; then
+  # The sourced ROS 2 needs its system packages, and cv_bridge needs its NumPy left alone.
+  [ -x "$python" ] || "${PYTHON:-python3}" -m venv --system-site-packages "$venv"
+  if "$python" -c "import numpy, sys; sys.exit(numpy.__version__ >= '2')" 2>/dev/null; then
+    pip+=(--constraint constraints-numpy1.txt)
+  fi
+else
+  [ -x "$python" ] || "${PYTHON:-python3}" -m venv "$venv"
+fi
+touch "$venv/COLCON_IGNORE"
+
+if ! has torch && [ "$(uname -sm)" = "Linux x86_64" ] && ! command -v nvidia-smi >/dev/null; then
+  echo "No NVIDIA GPU: installing the CPU build of PyTorch."
+  "${pip[@]}" torch==2.13.0+cpu 2>/dev/null ||
+    "${pip[@]}" torch==2.13.0+cpu --extra-index-url https://download.pytorch.org/whl/cpu
+fi
+echo "Installing fvo_ros[$2] in $venv."
+"${pip[@]}" --editable ".[$2]"
+
+if [ -n "${ROS_DISTRO:-}" ]; then
+  echo "Using the sourced ROS 2 $ROS_DISTRO."
+elif ! "$python" -c "import platform as p, sys
+sys.exit((p.system(), p.machine()) != ('Linux', 'x86_64') or sys.version_info >= (3, 14))"; then
+  echo "The ROS 2 wheels need x86-64 Linux and Python 3.13 or older: going on without ROS."
+elif ! command -v g++ >/dev/null; then
+  echo "Generating tf2_msgs for the ROS 2 wheels needs g++: going on without ROS."
+elif ! has tf2_msgs; then
+  echo "Installing the ROS 2 wheels."
+  "${pip[@]}" --requirement "scripts/ros-wheels-${ROS_WHEELS:-jazzy}.txt" "setuptools>=77.0.3,<80"
+  command -v cmake >/dev/null || "${pip[@]}" "cmake<4"
+  export AMENT_PREFIX_PATH=$venv PATH=$PATH:$venv/bin
+  {
+    cmake -S scripts/tf2_msgs -B "$venv/build-tf2" -DCMAKE_PREFIX_PATH="$venv" -DCMAKE_INSTALL_PREFIX="$venv" \
+      -DPython3_EXECUTABLE="$python" -DBUILD_TESTING=OFF -DCMAKE_BUILD_TYPE=Release &&
+      cmake --build "$venv/build-tf2" --target install
+  } >"$venv/tf2_msgs.log" 2>&1 || { tail -n 30 "$venv/tf2_msgs.log"; exit 1; }
+fi

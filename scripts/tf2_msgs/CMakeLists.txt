@@ -1,0 +1,11 @@
+cmake_minimum_required(VERSION 3.20)
+project(tf2_msgs)
+find_package(ament_cmake REQUIRED)
+find_package(rosidl_default_generators REQUIRED)
+find_package(geometry_msgs REQUIRED)
+# The wheels export an include path that exists only on the machine that built them.
+foreach(p geometry_msgs std_msgs builtin_interfaces)
+  set_property(TARGET ${p}::${p}__rosidl_generator_py PROPERTY INTERFACE_INCLUDE_DIRECTORIES "")
+endforeach()
+rosidl_generate_interfaces(tf2_msgs msg/TFMessage.msg DEPENDENCIES geometry_msgs)
+ament_package()
