@@ -1,0 +1,3 @@
+from fvo_ros.cli.main import main
+
+raise SystemExit(main())
