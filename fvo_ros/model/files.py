@@ -10,7 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 from safetensors import SafetensorError, safe_open
 
-from fvo_ros.errors import ModelError
+from fvo_ros.errors import FvoError, ModelError, OutputError
+from fvo_ros.model.hub import RELEASES, download_release
+from fvo_ros.model.messages import brief
 from fvo_ros.model.spec import SPECS, Spec
 
 if TYPE_CHECKING:
@@ -18,14 +20,15 @@ if TYPE_CHECKING:
 
 FORMAT = 1
 _HEADER = "fvo_ros"  # the safetensors metadata entry that describes the model
-_CLASSES = {"small": ("small.network", "Small")}
+_CLASSES = {"small": ("small.network", "Small"), "paper": ("vit.paper", "Paper"), "calfvo": ("vit.calfvo", "CalfVO")}
+_PYTORCH_SUFFIXES = (".pth", ".pt")
 
 
 @dataclass(frozen=True)
 class ModelFile:
     path: Path
     architecture: str
-    config: dict[str, Any]
+    config: dict[str, Any]  # empty for a CalfVO checkpoint, whose sizes are read from its tensors
 
     @property
     def spec(self) -> Spec:
@@ -39,29 +42,52 @@ class ModelFile:
         """The network in evaluation mode, on the CPU. Every weight must be in the file, and finite."""
         from safetensors.torch import load_file
 
+        from fvo_ros.model.vit.calfvo import load_calfvo
+        from fvo_ros.model.vit.checkpoint import filled
+
+        if self.architecture == "calfvo" and not self.config:
+            return load_calfvo(self.path)
         module, name = _CLASSES[self.architecture]
+        kind = getattr(import_module(f"fvo_ros.model.{module}"), name)
         try:
-            network: Network = getattr(import_module(f"fvo_ros.model.{module}"), name)(**self.config)
-            weights = load_file(self.path)
-            network.load_state_dict(weights)
-        except (RuntimeError, TypeError, SafetensorError) as error:
-            cause = " ".join(str(error).split())[:300]
-            raise ModelError(f"{self.path} does not hold a whole {self.architecture} model: {cause}") from error
-        if not all(tensor.isfinite().all() for tensor in weights.values()):
-            raise ModelError(f"{self.path} is corrupt: it holds weights that are not finite")
+            weights = {name: tensor.float() for name, tensor in load_file(self.path).items()}
+            if self.architecture == "small":  # it computes tables as it is made, so it cannot start empty
+                network = kind(**self.config)
+                network.load_state_dict(weights)
+            else:
+                network = filled(kind, self.config, weights)
+        except (RuntimeError, TypeError, KeyError, SafetensorError, FvoError) as error:
+            raise ModelError(
+                f"{self.path} does not hold a whole {self.architecture} model ({brief(error)}): copy or train it again"
+            ) from error
+        if not all(tensor.sum().isfinite() for tensor in weights.values()):
+            raise ModelError(f"{self.path} holds weights that are not finite: copy or train it again")
         return network.eval()
 
 
-def find_model(name: str) -> ModelFile:
-    """By name or path."""
+def _locate(name: str) -> Path:
+    if name in RELEASES:
+        return download_release(name)
+    if name == "paper":
+        raise ModelError("paper comes without weights: train it with fvo train, and give the path of the result")
     path = Path(str(resources.files("fvo_ros.model") / "small.safetensors") if name == "small" else name).expanduser()
     if not path.is_file():
-        raise ModelError(f"no model file at {path}: give small, or the path of a model file")
+        raise ModelError(f"no model file at {path}: give small, {', '.join(RELEASES)}, or the path of a model file")
+    if not os.access(path, os.R_OK):
+        raise ModelError(f"{path} may not be read by this user: change its permissions")
+    return path
+
+
+def find_model(name: str) -> ModelFile:
+    """By name or path. A released checkpoint is downloaded on first use."""
+    path = _locate(name)
     try:
         with safe_open(path, "numpy") as file:
             header = json.loads((file.metadata() or {})[_HEADER])
-        version, architecture, config = header["format"], header["architecture"], header["config"]
+        version, architecture, config = header["format"], str(header["architecture"]), header["config"]
     except (SafetensorError, OSError) as error:
+        if path.suffix in _PYTORCH_SUFFIXES:
+            return ModelFile(path, "calfvo", {})
         raise ModelError(f"{path} is corrupt or cut short ({error}): copy or install it again") from error
     except (KeyError, ValueError, TypeError) as error:
         raise ModelError(f"{path} does not describe an fvo_ros model: give a file written by fvo train") from error
@@ -77,5 +103,9 @@ def save_model(network: "Network", path: Path, origin: str) -> None:
     header = {"format": FORMAT, "architecture": network.architecture, "config": network.config, "origin": origin}
     weights = {name: tensor.detach().cpu().contiguous() for name, tensor in network.state_dict().items()}
     partial = path.with_name(f".{path.name}.{os.getpid()}")
-    partial.write_bytes(save(weights, {_HEADER: json.dumps(header)}))
-    partial.replace(path)
+    try:
+        partial.write_bytes(save(weights, {_HEADER: json.dumps(header)}))
+        partial.replace(path)
+    except OSError as error:
+        partial.unlink(missing_ok=True)
+        raise OutputError(f"cannot write {path}: {error.strerror}") from error
