@@ -8,7 +8,6 @@ from fvo_ros.errors import InputError
 from fvo_ros.frames import FrameTree, frame_name
 from fvo_ros.geometry import BODY_FROM_OPTICAL, rigid, so3_exp
 
-GROUND_FRAME = "base_footprint"
 _LOWEST = 0.02  # metres; a camera any lower is a placeholder transform
 
 
@@ -31,6 +30,11 @@ class Mount:
 def bare_mount(rotation: int = 0) -> Mount:
     """Body axes at the camera itself, whose image is upright after this many degrees clockwise."""
     return Mount(BODY_FROM_OPTICAL @ rigid(so3_exp(np.radians([0, 0, max(rotation, 0)])), 0))
+
+
+def ground_frame(base_frame: str) -> str:
+    """REP 120's frame on the ground, with the prefix that tells several robots in one tree apart."""
+    return base_frame.rpartition("base_")[0] + "base_footprint"
 
 
 def _has_body_axes(base_from_frame: np.ndarray) -> bool:
@@ -64,7 +68,6 @@ def find_mount(
             f"the images' frame {camera_frame} has body axes (z up), so the camera is taken to look along its x: "
             "set camera_axes to body to confirm, or to optical if it looks up"
         )
-    # Several robots in one tree prefix their frames.
-    ground = tree.lookup(base_frame[: base_frame.rfind("/") + 1] + GROUND_FRAME, camera_frame, stamp)
+    ground = tree.lookup(ground_frame(base_frame), camera_frame, stamp)
     height = float(ground[2, 3]) if ground is not None and ground[2, 3] > _LOWEST else 0.0
     return Mount(pose @ BODY_FROM_OPTICAL if axes == "body" else pose, height, moves, warning)
