@@ -1,6 +1,5 @@
 """The one interface over all engines."""
 
-import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -9,33 +8,31 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from fvo_ros.engine import cache
 from fvo_ros.errors import EngineError
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
 
-log = logging.getLogger(__name__)
-
 Buffer = Any  # a NumPy array or a torch tensor, wherever the engine computes; both slice and assign alike
-Samples = list[tuple["Tensor", ...]]
-
-# The largest error of any output, as a share of that output's largest value.
-TOLERANCE = {"float32": 1e-2, "float16": 2e-2}
+# Gives a module and inputs that fix its shapes. It imports PyTorch, so it is called only when no file can serve.
+Source = Callable[[], tuple["nn.Module", tuple["Tensor", ...]]]
 
 
-@dataclass(frozen=True)
-class Graph:
-    """A float32 tensor function at a fixed batch size."""
+class Unfit(EngineError):
+    """A failure that the same weights, libraries and hardware would repeat."""
 
-    name: str
-    identity: str  # changes whenever the function does
-    source: Callable[[], tuple["nn.Module", Samples]]  # called only when the cache cannot serve
+
+class OutOfMemory(EngineError):
+    def __init__(self) -> None:
+        super().__init__(
+            "the GPU has too little free memory for this model: close other programs that use it, "
+            "or take the small model"
+        )
 
 
 @dataclass(frozen=True)
 class Compiled:
-    """Fill `inputs` in place, call `run`, and read `outputs` before the next run."""
+    """Fill `inputs` in place, call `run`, and read `outputs` before the next run. All are float32."""
 
     inputs: Sequence[Buffer]
     outputs: Sequence[Buffer]
@@ -44,13 +41,22 @@ class Compiled:
 
 class Engine(ABC):
     name: ClassVar[str]
+    exact: ClassVar[bool] = True  # False if even its float32 takes short cuts, and needs the looser tolerance
 
     def __init__(self, precision: str, threads: int) -> None:
         self.precision, self.threads = precision, threads
         self.device = "CPU"
 
+    def __str__(self) -> str:
+        return f"{self.name} on {self.device}, {self.precision}"
+
     @abstractmethod
-    def compile(self, graph: Graph) -> Compiled: ...
+    def versions(self) -> dict[str, str]:
+        """The libraries and hardware that its files and results depend on."""
+
+    @abstractmethod
+    def compile(self, source: Source, folder: Path) -> Compiled:
+        """`folder` is this function's place in the cache. It exists if an earlier call left files there."""
 
     def zeros(self, shape: tuple[int, ...]) -> Buffer:
         return np.zeros(shape, np.float32)
@@ -62,31 +68,9 @@ class Engine(ABC):
         """A float64 copy."""
         return np.array(buffer, float)
 
-    def check(self, graph: Graph, compiled: Compiled, module: "nn.Module", samples: Samples) -> None:
-        """Compare with PyTorch in float32."""
-        import torch
-
-        for sample in samples:
-            with torch.no_grad():
-                wanted = [output.cpu().numpy() for output in module(*sample)]
-            for buffer, tensor in zip(compiled.inputs, sample):
-                self.write(buffer, tensor.cpu().numpy())
-            compiled.run()
-            for buffer, want in zip(compiled.outputs, wanted):
-                error = np.abs(self.read(buffer) - want).max() / (np.abs(want).max() + 1e-6)
-                if not error <= TOLERANCE[self.precision]:
-                    raise EngineError(
-                        f"{self.name} in {self.precision} is {error:.1%} off the reference on the {graph.name} graph: "
-                        "use engine torch"
-                    )
-
 
 class CachingEngine(Engine):
     """An engine whose build is slow enough to keep on disk."""
-
-    @abstractmethod
-    def versions(self) -> dict[str, str]:
-        """The libraries and hardware that a built file depends on."""
 
     @abstractmethod
     def build(self, module: "nn.Module", inputs: tuple["Tensor", ...], folder: Path) -> None: ...
@@ -94,13 +78,17 @@ class CachingEngine(Engine):
     @abstractmethod
     def load(self, folder: Path) -> Compiled: ...
 
-    def compile(self, graph: Graph) -> Compiled:
-        key = {"engine": self.name, "precision": self.precision, "graph": graph.identity, **self.versions()}
-        with cache.entry(f"{self.name}-{graph.name}", key) as entry:
-            if not entry.is_whole():
-                log.info("building the %s graph for %s; later runs take it from the cache", graph.name, self.name)
-                module, samples = graph.source()
-                with entry.replacing() as folder:
-                    self.build(module, samples[0], folder)
-                    self.check(graph, self.load(folder), module, samples)
-            return self.load(entry.folder)
+    def compile(self, source: Source, folder: Path) -> Compiled:
+        if not folder.exists():
+            folder.mkdir()
+            self.build(*source(), folder)
+        return self.load(folder)
+
+
+@dataclass(frozen=True)
+class CompiledModel:
+    engine: Engine
+    encode: Compiled
+    decode: Compiled
+    description: str = ""  # which engine runs, where, and why
+    agreement: str = ""  # how close it came to the reference when it was built

@@ -1,6 +1,5 @@
 """Finds, describes, loads and saves model files. Only loading and saving import PyTorch."""
 
-import hashlib
 import json
 import os
 from dataclasses import dataclass
@@ -34,12 +33,14 @@ class ModelFile:
     def spec(self) -> Spec:
         return SPECS[self.architecture]
 
-    def digest(self) -> str:
-        """Identifies the weights, for the engine cache."""
-        return hashlib.sha256(self.path.read_bytes()).hexdigest()
-
-    def load(self) -> "Network":
+    def load(self, half: bool = False) -> "Network":
         """The network in evaluation mode, on the CPU. Every weight must be in the file, and finite."""
+        network = self._read()
+        if half:
+            network.use_half()
+        return network.eval()
+
+    def _read(self) -> Any:
         from safetensors.torch import load_file
 
         from fvo_ros.model.vit.calfvo import load_calfvo
@@ -62,7 +63,7 @@ class ModelFile:
             ) from error
         if not all(tensor.sum().isfinite() for tensor in weights.values()):
             raise ModelError(f"{self.path} holds weights that are not finite: copy or train it again")
-        return network.eval()
+        return network
 
 
 def _locate(name: str) -> Path:

@@ -60,9 +60,9 @@ class Checkpoint:
         try:
             if not isinstance(content, dict):
                 raise ValueError("it holds no named tensors")
-            content = content.get("model_state_dict", content.get("model", content))
+            tensors = content.get("model_state_dict") or content.get("model") or content
             # torch.compile and DistributedDataParallel leave these prefixes behind.
-            yield cls({re.sub(r"^(_orig_mod\.|module\.)+", "", name): value for name, value in content.items()})
+            yield cls({re.sub(r"^(_orig_mod\.|module\.)+", "", name): value for name, value in tensors.items()})
         except (ValueError, RuntimeError, TypeError, AttributeError, IndexError) as error:
             raise ModelError(f"{path} is not {expected} ({brief(error)}): give the file as it was released") from error
 

@@ -1,0 +1,32 @@
+"""What this machine offers, found without importing PyTorch where there is no GPU."""
+
+import ctypes
+from importlib import metadata
+
+
+def _version(package: str) -> str:
+    try:
+        return metadata.version(package)
+    except metadata.PackageNotFoundError:
+        return ""
+
+
+def why_no_gpu() -> str:
+    """Empty if PyTorch can use an NVIDIA GPU."""
+    try:
+        ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return "no NVIDIA driver is installed"
+    if _version("torch").endswith("+cpu"):
+        return "this PyTorch is built without CUDA"
+    import torch
+
+    return "" if torch.cuda.is_available() else "PyTorch finds no GPU that it can use"
+
+
+def tensorrt_packages() -> tuple[str, str] | None:
+    """The installed converter with its version, and the name under which its TensorRT is imported."""
+    for converter, library in ("torch-tensorrt-rtx", "tensorrt_rtx"), ("torch-tensorrt", "tensorrt"):
+        if version := _version(converter):
+            return f"{converter} {version}", library
+    return None
