@@ -15,6 +15,7 @@ setup(
         ("share/fvo_ros", ["package.xml"]),
         ("share/fvo_ros/launch", glob("launch/*.py")),
         ("share/fvo_ros/config", glob("config/*.*")),
+        ("share/fvo_ros/config/train", glob("config/train/*.yaml")),
     ],
     install_requires=[
         "huggingface_hub",
@@ -36,8 +37,8 @@ setup(
         "zstandard",
     ],
     extras_require={
-        "render": ["numba"],
-        "train": ["numba", "tensorboard"],
+        "render": ["numba", "scikit-image"],
+        "train": ["numba", "scikit-image", "tensorboard"],
         "test": ["colcon-common-extensions", "evo", "mypy", "pytest", "rosbags-image", "ruff", "types-PyYAML"],
     },
     entry_points={"console_scripts": ["fvo = fvo_ros.cli.main:main"]},
