@@ -2,6 +2,12 @@ from glob import glob
 
 from setuptools import find_packages, setup
 
+# It builds engines without a GPU, which is how the tests prove that every graph suits TensorRT.
+TENSORRT_RTX = [
+    f"tensorrt-rtx-cu13-{part}==1.7.1.116; sys_platform == 'linux' and platform_machine == 'x86_64'"
+    for part in ("bindings", "libs")
+]
+
 setup(
     name="fvo_ros",
     version="0.1.0",
@@ -13,6 +19,7 @@ setup(
     data_files=[
         ("share/ament_index/resource_index/packages", ["resource/fvo_ros"]),
         ("share/fvo_ros", ["package.xml"]),
+        ("lib/fvo_ros", ["scripts/fvo", "scripts/fvo_node"]),
         ("share/fvo_ros/launch", glob("launch/*.py")),
         ("share/fvo_ros/config", glob("config/*.*")),
         ("share/fvo_ros/config/train", glob("config/train/*.yaml")),
@@ -39,7 +46,16 @@ setup(
     extras_require={
         "render": ["numba", "scikit-image"],
         "train": ["numba", "scikit-image", "tensorboard"],
-        "test": ["colcon-common-extensions", "evo", "mypy", "pytest", "rosbags-image", "ruff", "types-PyYAML"],
+        "test": [
+            "colcon-common-extensions",
+            "evo",
+            "mypy",
+            "pytest",
+            "rosbags-image",
+            "ruff",
+            "types-PyYAML",
+            *TENSORRT_RTX,
+        ],
     },
-    entry_points={"console_scripts": ["fvo = fvo_ros.cli.main:main"]},
+    entry_points={"console_scripts": ["fvo = fvo_ros.cli.main:main", "fvo_node = fvo_ros.node.__main__:main"]},
 )
