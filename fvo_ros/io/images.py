@@ -39,7 +39,8 @@ def decode_image(message: Any, *, grey: bool = False, bit_depth: int = 16) -> np
     """
     pixels, layout = _unpack(message) if hasattr(message, "encoding") else _decompress(message, grey)
     if pixels.dtype.itemsize == 2:
-        pixels = cv2.convertScaleAbs(pixels.astype(np.uint16, copy=False), alpha=255 / (2**bit_depth - 1))
+        # OpenCV takes neither the other byte order nor rows of an odd length.
+        pixels = cv2.convertScaleAbs(np.ascontiguousarray(pixels, np.uint16), alpha=255 / (2**bit_depth - 1))
     if layout in ("UYVY", "YUY2", "NV12", "NV21"):
         if not grey:
             return cv2.cvtColor(pixels, getattr(cv2, f"COLOR_YUV2RGB_{layout}"))
@@ -84,11 +85,11 @@ def _decompress(message: Any, grey: bool) -> tuple[np.ndarray, str]:
     data = np.frombuffer(message.data, np.uint8)
     try:
         # The header alone, so that an oversized image is refused before it is unpacked.
-        check_image_size(*Image.open(io.BytesIO(data.data), formats=("JPEG", "PNG", "TIFF", "WEBP", "BMP")).size)
+        check_image_size(*Image.open(io.BytesIO(data.data), formats=("JPEG", "PNG", "TIFF", "WEBP", "BMP", "PPM")).size)
     except Image.DecompressionBombError as error:
         raise InputError(f"an image is past the limit of {MAX_SIDE} pixels a side: scale it down") from error
     except (OSError, ValueError) as error:
-        raise InputError(f"a {message.format!r} image is corrupt, or not JPEG, PNG, TIFF, WebP or BMP") from error
+        raise InputError(f"a {message.format!r} image is corrupt, or not JPEG, PNG, TIFF, WebP, BMP or PPM") from error
     swapped = "compressed rgb" in codec
     colour = cv2.IMREAD_GRAYSCALE if grey and not swapped else cv2.IMREAD_ANYCOLOR
     pixels = cv2.imdecode(data, colour | cv2.IMREAD_ANYDEPTH | cv2.IMREAD_IGNORE_ORIENTATION)

@@ -58,7 +58,7 @@ class OdometryNode(Node):
         # Images are subscribed to last, so that a player that waits for a subscriber loses none.
         if not self._ready and tracker.transforms.has_listened() and tracker.status:
             self._ready = True
-            self.get_logger().info(f"ready for images on {tracker.camera.images.topic}")
+            self.get_logger().info(f"ready for images on {tracker.camera.images.topic}, with {tracker.status.engine}")
         tracker.camera.follow(images=self._ready)
         self._health.update()
         self._ticks += 1
