@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Makes a virtual environment with fvo_ros, the given extras and, where it can be had, ROS 2. Needs no root.
-# usage: setup-venv.sh DIR EXTRAS
+# A PyTorch, OpenCV, ONNX Runtime or NumPy 1 that the environment already sees is left as it is.
+# usage: [ROS_WHEELS=jazzy|kilted|none] setup-venv.sh DIR [EXTRAS]
 set -euo pipefail
 cd "$(dirname "$0")/.."
 venv=$(realpath -m "$1")
@@ -8,27 +9,27 @@ python=$venv/bin/python
 pip=("$python" -m pip install --quiet --disable-pip-version-check)
 has() { "$python" -c "import importlib.util as u, sys; sys.exit(not u.find_spec('$1'))"; }
 
-if [ -n "${ROS_DISTRO:-}" ]; then
-  # The sourced ROS 2 needs its system packages, and cv_bridge needs its NumPy left alone.
-  [ -x "$python" ] || "${PYTHON:-python3}" -m venv --system-site-packages "$venv"
-  if "$python" -c "import numpy, sys; sys.exit(numpy.__version__ >= '2')" 2>/dev/null; then
-    pip+=(--constraint constraints-numpy1.txt)
-  fi
-else
-  [ -x "$python" ] || "${PYTHON:-python3}" -m venv "$venv"
+# A sourced ROS 2 needs its system packages. On a Jetson, those hold the GPU's libraries too.
+[ -x "$python" ] || "${PYTHON:-python3}" -m venv ${ROS_DISTRO:+--system-site-packages} "$venv"
+if "$python" -c "import numpy, sys; sys.exit(numpy.__version__ >= '2')" 2>/dev/null; then
+  pip+=(--constraint constraints-numpy1.txt)
 fi
 touch "$venv/COLCON_IGNORE"
 
-if ! has torch && [ "$(uname -sm)" = "Linux x86_64" ] && ! command -v nvidia-smi >/dev/null; then
+if ! has torch && [ "$(uname -sm)" = "Linux x86_64" ] && ! nvidia-smi >/dev/null 2>&1; then
   echo "No NVIDIA GPU: installing the CPU build of PyTorch."
   "${pip[@]}" torch==2.13.0+cpu 2>/dev/null ||
     "${pip[@]}" torch==2.13.0+cpu --extra-index-url https://download.pytorch.org/whl/cpu
 fi
-echo "Installing fvo_ros[$2] in $venv."
-"${pip[@]}" --editable ".[$2]"
+echo "Installing fvo_ros${2:+[$2]} in $venv."
+"${pip[@]}" --no-deps --use-pep517 --editable .
+"$python" scripts/requirements.py "${2:-}" >"$venv/requirements.txt"
+"${pip[@]}" --requirement "$venv/requirements.txt" "setuptools<80" # the newest that colcon takes
 
 if [ -n "${ROS_DISTRO:-}" ]; then
   echo "Using the sourced ROS 2 $ROS_DISTRO."
+elif [ "${ROS_WHEELS:-}" = none ]; then
+  echo "Going on without ROS, as asked."
 elif ! "$python" -c "import platform as p, sys
 sys.exit((p.system(), p.machine()) != ('Linux', 'x86_64') or sys.version_info >= (3, 14))"; then
   echo "The ROS 2 wheels need x86-64 Linux and Python 3.13 or older: going on without ROS."
