@@ -12,7 +12,7 @@ import numpy as np
 from fvo_ros.camera import Camera
 from fvo_ros.errors import InputError
 from fvo_ros.frames import FrameTree, frame_name
-from fvo_ros.geometry import inverse
+from fvo_ros.geometry import adjoint, inverse
 from fvo_ros.io import messages
 from fvo_ros.io.bag_files import BagFiles, Message
 from fvo_ros.io.bag_tf import PoseLog, TfHistory, tf_topics
@@ -20,7 +20,7 @@ from fvo_ros.io.options import ReadOptions
 from fvo_ros.io.recording import Event, Frame, Recording, WheelSpeed, decode
 from fvo_ros.io.trajectories import Trajectory
 from fvo_ros.odometry.base_frame import camera_speed
-from fvo_ros.odometry.mount import Mount, find_mount
+from fvo_ros.odometry.mount import Mount, find_mount, ground_frame
 
 log = logging.getLogger(__name__)
 
@@ -36,6 +36,10 @@ def _inner(message: Any, field: str) -> Any:
     """The Pose or Twist, with or without a covariance around it."""
     outer = getattr(message, field)
     return getattr(outer, field, outer)
+
+
+def to_twist(twist: Any) -> np.ndarray:
+    return np.array([getattr(rate, axis) for rate in (twist.linear, twist.angular) for axis in "xyz"])
 
 
 class Bag(Recording):
@@ -54,7 +58,12 @@ class Bag(Recording):
         self._info = "" if options.camera or (path / "camera.yaml").is_file() else self._info_topic()
         self.camera = self._calibration(self._first(self._info)) if self._info else None
         self._wheels = options.wheel_topic and self._topic(options.wheel_topic, _TWISTS, "--wheel-topic")
+        self._tree = FrameTree()  # as the bag starts
         self.mount = self._find_mount() if options.base_frame else None
+        if self._wheels and not self.mount:
+            raise InputError(
+                "--wheel-topic needs the camera's mount, to carry the wheels' speed to it: check --base-frame"
+            )
         self.height = self.mount.height if self.mount else 0.0
 
     def _topic(self, name: str, kinds: tuple[str, ...], flag: str) -> str:
@@ -94,7 +103,7 @@ class Bag(Recording):
         return messages.to_camera(info, rectified=messages.is_rectified(self.source))
 
     def _find_mount(self) -> Mount | None:
-        tree, base = FrameTree(), self.options.base_frame
+        tree, base = self._tree, self.options.base_frame
         for static in (True, False):
             end = None
             for message in self.files.read(*tf_topics(self.files, static)):
@@ -113,6 +122,10 @@ class Bag(Recording):
         if mount.warning:
             self.warn(mount.warning)
         self._frame_from_camera = inverse(np.asarray(tree.lookup(base, self.frame, 0.0))) @ mount.base_from_camera
+        ground = ground_frame(base)
+        if mount.height and ground != base:
+            parent, child = (ground, base) if ground in tree.lineage(base) else (base, ground)
+            self.ground_edges = [(parent, child, np.asarray(tree.lookup(parent, child, 0.0)))]
         return mount
 
     def _stamp(self, message: Message, content: Any) -> float:
@@ -126,25 +139,31 @@ class Bag(Recording):
     def stamps(self) -> np.ndarray:
         return np.array([self._stamp(message, message.decode()) for message in self.files.read(self.source)])
 
+    def _camera_speed(self, wheels: Any) -> float:
+        twist = to_twist(_inner(wheels, "twist"))
+        frame = getattr(wheels, "child_frame_id", "") or self.options.base_frame
+        base_from_wheels = self._tree.lookup(self.options.base_frame, frame)
+        if not self.mount or base_from_wheels is None or not np.isfinite(twist).all():
+            raise InputError(f"a twist is not finite, or TF does not join its frame {frame} to the base")
+        return camera_speed(self.mount.base_from_camera, adjoint(base_from_wheels) @ twist)
+
     def events(self, grey: bool = False, bit_depth: int = 16) -> Iterator[Event]:
-        self.skipped, camera = 0, self.camera
+        self.skipped, camera, faulty = 0, self.camera, set()
         for message in self.files.read(self.source, self._info, self._wheels):
             try:
                 content = message.decode()
                 if message.topic == self.source:
                     yield Frame(self._stamp(message, content), decode(content, grey, bit_depth))
                 elif message.topic == self._wheels:
-                    twist = _inner(content, "twist")
-                    rates = np.array([getattr(v, axis) for v in (twist.linear, twist.angular) for axis in "xyz"])
-                    speed = camera_speed(self.mount.base_from_camera if self.mount else np.eye(4), rates)
-                    yield WheelSpeed(self._stamp(message, content), speed)
+                    yield WheelSpeed(self._stamp(message, content), self._camera_speed(content))
                 elif (calibration := self._calibration(content)) and calibration != camera:
                     yield (camera := calibration)
             except InputError as error:
                 if message.topic == self.source:
                     self.skip(f"at {message.received:.3f} s", error)
-                else:
-                    self.warn(f"some messages on {message.topic} cannot be read, and are skipped")
+                elif message.topic not in faulty:
+                    faulty.add(message.topic)
+                    self.warn(f"messages on {message.topic} are skipped: {error}")
 
     @cached_property
     def _history(self) -> TfHistory:

@@ -1,5 +1,6 @@
 """The messages in a bag's files. The files say all that is needed, so metadata.yaml may be missing or stale."""
 
+import shlex
 import shutil
 import sqlite3
 import struct
@@ -126,9 +127,10 @@ class _Sqlite:
             with closing(sqlite3.connect(address, uri=True, check_same_thread=False)) as database:
                 yield from database.execute(query)
         except sqlite3.Error as error:
+            quoted = shlex.quote(str(self.path).removesuffix(".zstd"))
             raise InputError(
                 f"{self.path} is cut short or damaged ({error}): "
-                f"repair it with `sqlite3 {self.path.name.removesuffix('.zstd')} .recover | sqlite3 repaired.db3`"
+                f"repair it with `sqlite3 {quoted} .recover | sqlite3 repaired.db3`"
             ) from None
 
     def read(self, topics: Collection[str]) -> Iterator[Raw]:

@@ -94,7 +94,7 @@ def write_sequence(
     with write_bag(path, storage, overwrite) as write:
         for index, (stamp, image, pose) in enumerate(shots):
             if index == 0 and mount is not None:
-                edges = [("base_footprint", "base_link", np.eye(4)), ("base_link", CAMERA_FRAME, mount)]
+                edges = [("base_link", "base_footprint", np.eye(4)), ("base_link", CAMERA_FRAME, mount)]
                 write("/tf_static", stamp, compose.transforms(stamp, edges))
             write("/camera/camera_info", stamp, compose.camera_info(stamp, CAMERA_FRAME, camera))
             write(topic, stamp, picture(stamp, CAMERA_FRAME, image))

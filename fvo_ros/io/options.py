@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 from fvo_ros.settings import Checked, setting
 
+FORMAT = 1  # of saved settings and results
+
 
 @dataclass(frozen=True)
 class ReadOptions(Checked):

@@ -1,6 +1,7 @@
 """What every kind of recording offers."""
 
 import logging
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -39,16 +40,24 @@ def decode(message: Any, grey: bool, bit_depth: int) -> np.ndarray:
     return cv2.cvtColor(image, cv2.COLOR_RGB2GRAY) if grey and image.ndim == 3 else image
 
 
+def recording_name(path: Path) -> str:
+    """For tables and folders."""
+    path = Path(os.path.abspath(path.expanduser()))  # noqa: PTH100 (a link keeps its own name)
+    name = path.name if path.is_dir() else path.parent.name if path.name == "metadata.yaml" else path.stem
+    return "".join(char if char.isprintable() else "?" for char in name).strip(".") or "input"
+
+
 class Recording(ABC):
     """One camera's frames, and what is known about them. Frames are read anew, one at a time, on each pass."""
 
     def __init__(self, path: Path, options: ReadOptions) -> None:
-        self.path, self.options = path, options
+        self.path, self.options, self.name = path, options, recording_name(path)
         self.kind = ""  # in words
         self.source = ""  # the images' topic or folder
         self.count = 0  # frames; a video's is its container's estimate
         self.camera: Camera | None = None
         self.mount: Mount | None = None
+        self.ground_edges: list[tuple[str, str, np.ndarray]] = []  # the TF between the base and the ground
         self.height = 0.0  # metres above the ground; 0 is unknown
         self.body_from_camera: np.ndarray | None = None
         self.own_truth: Callable[[], Trajectory | None] = lambda: None
@@ -67,6 +76,12 @@ class Recording(ABC):
     def rotation(self) -> int:
         """Degrees clockwise that turn the images upright."""
         return self.mount.rotation if self.mount else 0
+
+    def rigid_base(self, rotation: int = -1) -> tuple[str, Mount]:
+        """A frame with body axes that is fixed to the camera: the robot's base if it is, else one at the camera."""
+        if self.mount and not self.mount.moves:
+            return self.options.base_frame, self.mount
+        return "camera_body", bare_mount(self.rotation if rotation < 0 else rotation)
 
     def frames(self, grey: bool = False, bit_depth: int = 16) -> Iterator[Frame]:
         return (event for event in self.events(grey, bit_depth) if isinstance(event, Frame))
