@@ -45,7 +45,7 @@ setup(
     ],
     extras_require={
         "render": ["numba", "scikit-image"],
-        "train": ["numba", "scikit-image", "tensorboard"],
+        "train": ["numba", "ruamel.yaml", "scikit-image", "tensorboard"],
         "test": [
             "colcon-common-extensions",
             "evo",

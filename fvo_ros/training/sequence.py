@@ -5,7 +5,7 @@ for stamp, image, pose in zip(sequence.stamps, sequence.images(), sequence.poses
 """
 
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -85,13 +85,13 @@ class Sequence:
         cpu.launch(*job, np.empty(job.lists_shape(*size), np.int16), texture_bank(_TEXTURES), images, truth, 1)
         return images, truth
 
-    def images(self) -> Iterator[np.ndarray]:
-        """Each frame in turn, (height, width) in 8-bit grey, under an automatic exposure."""
+    def images(self, start: int = 0) -> Iterator[np.ndarray]:
+        """Each frame from `start` on, (height, width) in 8-bit grey, under an automatic exposure."""
         s, dice, brightness = self.shoot, Dice(self.shoot.seed, 2), None
         radius = off_axis(s.height, s.width)
         batch = int(np.clip(_PIXELS_AT_ONCE // radius.size, 1, 4))
-        for start in range(0, len(self), batch):
-            for radiance in self._render(slice(start, start + batch), 0)[0]:
+        for first in range(start, len(self), batch):
+            for radiance in self._render(slice(first, first + batch), 0)[0]:
                 mean = float(radiance.mean()) + 1e-3
                 brightness = mean if brightness is None else brightness + (mean - brightness) / (1 + s.fps)
                 sensor = Sensor(gain=0.27 / brightness, vignette=0.1, gamma=0.6, softness=0.3, noise=s.noise / 255)

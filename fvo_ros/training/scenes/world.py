@@ -61,8 +61,7 @@ class Shell:
         return cls(low, high, skins, light / np.linalg.norm(light), outdoors)
 
 
-@dataclass(frozen=True)
-class Lens:
+class Lens(NamedTuple):
     camera: Camera
     exposure: float = 0.0  # seconds
     readout: float = 0.0  # seconds from the first row to the last; 0 is a global shutter

@@ -1,0 +1,130 @@
+"""Recordings with poses, read once into a model's input images on disk, and the windows drawn from them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import takewhile
+from pathlib import Path
+
+import numpy as np
+from tqdm import tqdm
+
+from fvo_ros.camera import Camera
+from fvo_ros.errors import InputError
+from fvo_ros.geometry import inverse, rigid
+from fvo_ros.io.options import ReadOptions
+from fvo_ros.io.recording import Recording
+from fvo_ros.io.sources import open_recording
+from fvo_ros.io.trajectories import Trajectory
+from fvo_ros.metrics import distances
+from fvo_ros.model.spec import FRAMES, PAIRS, Spec
+from fvo_ros.preprocess import Preprocessor
+from fvo_ros.settings import Settings
+from fvo_ros.training.scenes.dice import Dice
+from fvo_ros.training.scenes.furniture import about_z
+
+_LONGEST_PAIR = 0.41  # seconds: with a longer stride, frames of a vehicle no longer overlap enough to match
+_LEAST_PATH = 0.1  # metres
+
+_FRAME = np.dtype(
+    [
+        ("stamp", "f8"),
+        ("pose", "f8", (4, 4)),
+        ("camera", "f4", (7,)),  # a CameraVector without its seconds
+        ("stretch", "i4"),  # frames of one stretch follow each other without a break
+    ]
+)
+
+
+@dataclass(frozen=True)
+class Source:
+    """A recording whose frames before `split` are for training, and the rest for scoring."""
+
+    recording: Recording
+    truth: Trajectory
+    split: float  # a stamp
+    height: float  # metres; 0 is unknown
+
+    @classmethod
+    def open(cls, path: Path, options: ReadOptions, spec: Spec, held_out: float, height: float | None) -> "Source":
+        """A height of None takes the recording's own."""
+        recording = open_recording(path, options)
+        if spec.matches and not recording.camera:
+            raise InputError(f"{path} has no calibration, which training this model needs: give --camera")
+        if not (truth := recording.ground_truth()):
+            raise InputError(f"{path} has no poses to learn from: name their topic or file with --ground-truth")
+        stamps = np.unique(recording.stamps())
+        poses, found = truth.at(stamps)
+        if found.sum() < 2 * FRAMES:
+            raise InputError(f"only {found.sum()} frames of {path} have a pose: are both stamped by the same clock?")
+        # By distance, since a robot often stands still at the end, where any model would score well.
+        along = distances(poses[found])
+        if along[-1] < _LEAST_PATH:
+            raise InputError(f"the camera moves only {along[-1]:.2g} m in {path}: record a drive")
+        split = stamps[found][min(np.searchsorted(along, (1 - held_out) * along[-1]), len(along) - FRAMES)]
+        return cls(recording, truth, split, recording.height if height is None else height)
+
+    def prepared(self, spec: Spec, settings: Settings) -> Iterator[tuple[np.ndarray, float, np.ndarray, tuple]]:
+        """Each training frame that has a pose: the model's input, its stamp, its upright pose and its camera."""
+        recording, size, last = self.recording, None, -np.inf
+        rotation = recording.rotation if settings.image_rotation < 0 else settings.image_rotation
+        upright = rigid(about_z(-np.radians(rotation)), 0)
+        frames = recording.frames(spec.matches, settings.bit_depth)
+        for stamp, image in takewhile(lambda frame: frame.stamp < self.split, frames):
+            (pose,), (found,) = self.truth.at([stamp])
+            if not found or stamp <= last:
+                continue
+            if size != image.shape[1::-1]:
+                size = image.shape[1::-1]
+                given = recording.camera if spec.matches else None
+                camera = given.fitted_to(*size) if given else Camera.from_field_of_view(*size, 70)
+                prepare = Preprocessor(spec, camera, rotation)
+            last, seen = stamp, prepare.camera
+            yield prepare(image), stamp, pose @ upright, (seen.fx, seen.fy, seen.cx, seen.cy, 0, self.height, 0)
+
+
+def store(sources: Sequence[Source], spec: Spec, settings: Settings, folder: Path) -> None:
+    """Write what Footage reads, unless it is there."""
+    if (folder / "frames.npy").is_file():
+        return
+    folder.mkdir(parents=True, exist_ok=True)
+    records, stretch = [], 0
+    with (folder / "images").open("wb") as file:
+        for source in tqdm(sources, "reading", unit="recording", leave=False, disable=None):
+            last, usual = -np.inf, np.median(np.diff(np.unique(source.recording.stamps())))
+            for image, stamp, pose, camera in source.prepared(spec, settings):
+                stretch, last = stretch + (stamp - last > 3.5 * usual), stamp
+                file.write(image.tobytes())
+                records.append((stamp, pose, camera, stretch))
+    np.save(folder / "partial.npy", np.array(records, _FRAME))
+    (folder / "partial.npy").replace(folder / "frames.npy")
+
+
+class Footage:
+    def __init__(self, folder: Path, spec: Spec, max_stride: int) -> None:
+        self.frames, self.max_stride = np.load(folder / "frames.npy"), max_stride
+        stretch, stamps = self.frames["stretch"], self.frames["stamp"]
+        self._room = np.searchsorted(stretch, stretch, "right") - 1 - np.arange(len(stretch))  # frames that follow
+        self._starts = np.flatnonzero(self._room >= PAIRS)
+        if not len(self._starts):
+            raise InputError(f"no {FRAMES} frames in a row have poses outside the held-out part: record for longer")
+        self._interval = (stamps[self._starts + PAIRS] - stamps[self._starts]) / PAIRS
+        self.images = np.memmap(folder / "images", np.uint8, "r").reshape(len(self.frames), *spec.image_shape)
+
+    def draw(self, dice: Dice, count: int, uneven: bool) -> np.ndarray:
+        """(count, 8) frame numbers. `uneven` lets some windows vary their stride, as the odometry's do."""
+        chosen = dice.integers(len(self._starts), size=(count, 1))
+        starts = self._starts[chosen]
+        longest = np.minimum(self._room[starts] // PAIRS, _LONGEST_PAIR // self._interval[chosen])
+        longest = longest.clip(1, self.max_stride).astype(int)
+        jitter = dice.chance(0.4 * uneven, (count, 1)) * dice.integers(-1, 2, (count, PAIRS))
+        strides = (dice.integers(1, longest + 1) + jitter).clip(1, longest)
+        return np.concatenate([starts, starts + strides.cumsum(1)], 1)
+
+    def motions(self, windows: np.ndarray) -> np.ndarray:
+        poses = self.frames["pose"][windows]
+        return inverse(poses[:, :-1]) @ poses[:, 1:]
+
+    def cameras(self, windows: np.ndarray) -> np.ndarray:
+        cameras = self.frames["camera"][windows[:, 1:]]
+        cameras[..., 4] = np.diff(self.frames["stamp"][windows])
+        return cameras
