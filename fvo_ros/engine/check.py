@@ -23,7 +23,7 @@ class Difference(NamedTuple):
         return all(value <= limit for value, limit in zip(self, tolerance))  # NaN is not
 
     def __str__(self) -> str:
-        return f"{self.degrees:.2g} degrees, {100 * self.translation:.2g}% of the step and {100 * self.rest:.2g}% otherwise"
+        return f"{self.degrees:.2g} degrees, {self.translation * 100:.2g}% of a step, {self.rest * 100:.2g}% elsewhere"
 
 
 TOLERANCE = {"exact": Difference(0.005, 0.001, 0.01), "rounded": Difference(0.05, 0.01, 0.05)}

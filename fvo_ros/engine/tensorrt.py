@@ -5,6 +5,7 @@ Loading needs TensorRT alone, so a cached start does not pay for importing torch
 
 import inspect
 import json
+import logging
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,9 @@ _PLAN, _PORTS = "graph.plan", "ports.json"
 
 def convert(module: nn.Module, inputs: tuple[Tensor, ...], scratch: Path) -> tuple[bytes, dict[str, Any]]:
     """The serialised engine, and the shapes of its inputs and outputs by name, in order."""
+    # Its remarks are about its own internals, but TensorRT's errors come through the second logger.
+    logging.getLogger("torch_tensorrt").setLevel(logging.CRITICAL)
+    logging.getLogger("torch_tensorrt [TensorRT Conversion Context]").setLevel(logging.ERROR)
     from torch_tensorrt.dynamo import convert_exported_program_to_serialized_trt_engine as to_engine
     from torch_tensorrt.dynamo.conversion._TRTInterpreter import UnsupportedOperatorException
 
