@@ -61,6 +61,8 @@ class Source:
         if along[-1] < _LEAST_PATH:
             raise InputError(f"the camera moves only {along[-1]:.2g} m in {path}: record a drive")
         split = stamps[found][min(np.searchsorted(along, (1 - held_out) * along[-1]), len(along) - FRAMES)]
+        if (stamps[found] < split).sum() < FRAMES:
+            raise InputError(f"{path} leaves under {FRAMES} frames to learn from: record for longer, or hold out less")
         return cls(recording, truth, split, recording.height if height is None else height)
 
     def prepared(self, spec: Spec, settings: Settings) -> Iterator[tuple[np.ndarray, float, np.ndarray, tuple]]:

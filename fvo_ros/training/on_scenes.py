@@ -55,16 +55,16 @@ class OnScenes(Task):
 
     def render(self, job: Job) -> tuple[Tensor, Tensor]:
         """Radiance (B, 8, 224, 224), and flow with inverse depth (B, 7, 3, 56, 56)."""
-        radiance = torch.empty(len(job.shots), SIZE, SIZE, device=self.device)
-        truth = torch.empty(len(job.shots), 3, SIZE // _CELL, SIZE // _CELL, device=self.device)
-        lists = torch.empty(job.lists_shape(SIZE, SIZE), dtype=torch.int16, device=self.device)
         if self.device.type == "cuda":
             from fvo_ros.training.scenes import gpu
 
+            radiance = torch.empty(len(job.shots), SIZE, SIZE, device=self.device)
+            truth = radiance.new_empty(len(job.shots), 3, SIZE // _CELL, SIZE // _CELL)
+            lists = radiance.new_empty(job.lists_shape(SIZE, SIZE), dtype=torch.int16)
             with gpu.cuda.gpus[self.device.index]:
-                gpu.launch(*job, lists, self._bank, radiance, truth, _CELL)
+                gpu.launch(job, lists, self._bank, radiance, truth, _CELL)
         else:
-            cpu.launch(*job, lists.numpy(), self._bank.numpy(), radiance.numpy(), truth.numpy(), _CELL)
+            radiance, truth = map(torch.from_numpy, cpu.render(job, self._bank.numpy(), SIZE, SIZE, _CELL))
         return radiance.unflatten(0, (-1, FRAMES)), truth.unflatten(0, (-1, FRAMES))[:, 1:]
 
     def photograph(self, radiance: Tensor, dice: Dice) -> Tensor:

@@ -77,13 +77,9 @@ class Sequence:
     def base_poses(self) -> np.ndarray:
         return self.poses @ inverse(self.mount)
 
-    def _render(self, frames: slice, truth_rows: int) -> tuple[np.ndarray, np.ndarray]:
+    def _render(self, frames: slice, cell: int) -> tuple[np.ndarray, np.ndarray]:
         job = self.world.job(self._lens, self._knots[frames], self._back, _TEXTURES)
-        size = self.camera.height, self.camera.width
-        images = np.empty((len(job.shots), *size), np.float32)
-        truth = np.empty((len(job.shots), 3, truth_rows, size[1]), np.float32)
-        cpu.launch(*job, np.empty(job.lists_shape(*size), np.int16), texture_bank(_TEXTURES), images, truth, 1)
-        return images, truth
+        return cpu.render(job, texture_bank(_TEXTURES), self.camera.height, self.camera.width, cell)
 
     def images(self, start: int = 0) -> Iterator[np.ndarray]:
         """Each frame from `start` on, (height, width) in 8-bit grey, under an automatic exposure."""
@@ -101,5 +97,5 @@ class Sequence:
     def truth(self, index: int) -> Truth:
         """Exact for one frame, with the shutter and with things that move."""
         index = range(len(self))[index]
-        maps = self._render(slice(index, index + 1), self.camera.height)[1][0]
+        maps = self._render(slice(index, index + 1), 1)[1][0]
         return Truth(maps[:2].transpose(1, 2, 0), 1 / maps[2])

@@ -7,48 +7,25 @@ import numpy as np
 from numba import njit
 
 from fvo_ros.training.scenes import rays
-from fvo_ros.training.scenes.records import TILE
+from fvo_ros.training.scenes.world import Job
+
+# Nothing in it allocates, so numba's reference counting (_nrt) would only cost time.
+_band = njit(cache=True, nogil=True, fastmath=True, error_model="numpy", _nrt=False)(rays.band)
 
 
-# Nothing here allocates, so numba's reference counting (_nrt) would only cost time.
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy", _nrt=False)
-def _band(
-    shots: np.ndarray,
-    solids: np.ndarray,
-    path: np.ndarray,
-    lists: np.ndarray,
-    bank: np.ndarray,
-    images: np.ndarray,
-    truth: np.ndarray,
-    cell: int,
-    n: int,
-    ty: int,
-) -> None:
-    """One row of tiles."""
-    _, height, width = images.shape
-    for tx in range(lists.shape[2]):
-        rays.cull(shots, solids, path, lists, height, n, ty, tx)
-        for y in range(ty * TILE, min(ty * TILE + TILE, height)):
-            for x in range(tx * TILE, min(tx * TILE + TILE, width)):
-                rays.radiance(shots, solids, path, lists, bank, images, n, y, x)
-    for row in range(ty * TILE // cell, min((ty + 1) * TILE // cell, truth.shape[2])):
-        for col in range(truth.shape[3]):
-            rays.truth(shots, solids, path, lists, cell, truth, n, row, col)
+def render(job: Job, bank: np.ndarray, height: int, width: int, cell: int = 0) -> tuple[np.ndarray, np.ndarray]:
+    """Radiance (shots, height, width), and flow x, y and inverse depth (shots, 3, height / cell, width / cell).
 
+    A cell of 0 leaves the second empty.
+    """
+    lists = np.empty(job.lists_shape(height, width), np.int16)
+    images = np.empty((len(lists), height, width), np.float32)
+    maps = np.empty((len(lists), 3, cell and height // cell, cell and width // cell), np.float32)
 
-def launch(
-    shots: np.ndarray,
-    solids: np.ndarray,
-    path: np.ndarray,
-    lists: np.ndarray,
-    bank: np.ndarray,
-    images: np.ndarray,
-    truth: np.ndarray,
-    cell: int,
-) -> None:
     def band(at: tuple[int, ...]) -> None:
-        _band(shots, solids, path, lists, bank, images, truth, cell, *at)
+        _band(*job, lists, bank, images, maps, max(cell, 1), *at)
 
     # Plain threads, since numba's own pool clashes with PyTorch's OpenMP and with fork.
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         list(pool.map(band, np.ndindex(*lists.shape[:2])))
+    return images, maps

@@ -1,6 +1,7 @@
 """The ray caster, a tile or a pixel at a time. numba compiles these functions for both CPU and GPU.
 
 Vectors are 3-tuples or arrays. Constants are wrapped in f32, or numba would widen the arithmetic to 64 bits.
+It is all one file because numba's cache notices changes to one file only.
 """
 
 import math
@@ -16,7 +17,19 @@ from fvo_ros.training.scenes.records import CEILING, FLOOR, TEXTURE, TILE, WALLS
 Vector = Array = Record = Real = Any
 SAMPLES = 4  # rays a pixel, spread over its area and its exposure
 ZERO, HALF, ONE, TINY = f32(0), f32(0.5), f32(1), f32(1e-12)
+_PER_LN_2 = f32(1 / math.log(2))
 inlined = register_jitable(forceinline=True)
+
+
+@inlined
+def lesser(a: Real, b: Real) -> Real:
+    """numba's own CUDA target cannot compile min and max."""
+    return a if a < b else b
+
+
+@inlined
+def greater(a: Real, b: Real) -> Real:
+    return a if a > b else b
 
 
 @inlined
@@ -94,7 +107,7 @@ def pose_at(shot: Record, path: Array, when: Real) -> tuple:
 
 @inlined
 def row_time(shot: Record, y: Real, rows: int) -> Real:
-    return shot["readout"] * (min(max(y, ZERO), f32(rows)) - f32(rows - 1) * HALF)
+    return shot["readout"] * (lesser(greater(y, ZERO), f32(rows)) - f32(rows - 1) * HALF)
 
 
 @inlined
@@ -120,8 +133,8 @@ def cull(shots: Array, solids: Array, path: Array, lists: Array, rows: int, n: i
     pose, turn, shift = pose_at(shot, path, when), ZERO, ZERO
     for end in (when - span, when + span):
         other = pose_at(shot, path, end)
-        turn = max(turn, length(minus(other[0], pose[0])) + length(minus(other[2], pose[2])))
-        shift = max(shift, length(minus(other[3], pose[3])))
+        turn = greater(turn, length(minus(other[0], pose[0])) + length(minus(other[2], pose[2])))
+        shift = greater(shift, length(minus(other[3], pose[3])))
     x0, y0 = (left - shot["cx"]) / shot["fx"], (top - shot["cy"]) / shot["fy"]
     x1, y1 = x0 + f32(TILE) / shot["fx"], y0 + f32(TILE) / shot["fy"]
     origin = (ZERO, ZERO, ZERO)
@@ -159,9 +172,12 @@ def meet(solid: Record, eye: Vector, direction: Vector, seconds: Real) -> Real:
         return nearest - math.sqrt(gap / dot(q, q)) if gap > ZERO else -ONE
     enter, leave = f32(-1e30), f32(1e30)
     for axis in range(3):
-        per_metre = ONE / max(abs(q[axis]), TINY)
+        per_metre = ONE / greater(abs(q[axis]), TINY)
         middle = -p[axis] if q[axis] > ZERO else p[axis]
-        enter, leave = max(enter, (middle - half[axis]) * per_metre), min(leave, (middle + half[axis]) * per_metre)
+        enter, leave = (
+            greater(enter, (middle - half[axis]) * per_metre),
+            lesser(leave, (middle + half[axis]) * per_metre),
+        )
     return enter if enter < leave else -ONE
 
 
@@ -172,7 +188,7 @@ def cast(shot: Record, solids: Array, listed: Array, eye: Vector, direction: Vec
     for axis in range(3):
         up = direction[axis] > ZERO
         gap = shot["high"][axis] - eye[axis] if up else eye[axis] - shot["low"][axis]
-        to_wall = gap / max(abs(direction[axis]), TINY)
+        to_wall = gap / greater(abs(direction[axis]), TINY)
         if to_wall < depth:
             depth, hit = to_wall, 2 * axis + up
     stretch, place = length(direction), 0
@@ -206,7 +222,7 @@ def bilinear(bank: Array, texture: int, level: int, u: Real, v: Real) -> Real:
 @inlined
 def sample(bank: Array, texture: int, u: Real, v: Real, level: Real) -> Real:
     """From -1 to 1, averaged over about 2 ** level texels."""
-    level = min(max(level, ZERO), f32(8.99))
+    level = lesser(greater(level, ZERO), f32(8.99))
     whole = i32(level)
     value = bilinear(bank, texture, whole, u, v)
     if level > ZERO:
@@ -225,7 +241,7 @@ def surface(solid: Record, hit: int, point: Vector, seconds: Real) -> tuple:
         if solid["round"]:
             normal = over(normal, solid["half"])
         x, y, z = abs(normal[0]), abs(normal[1]), abs(normal[2])
-        axis = 0 if x >= max(y, z) else 1 if y >= z else 2
+        axis = 0 if x >= greater(y, z) else 1 if y >= z else 2
         if solid["round"]:
             return point, normal, axis
         sign = normal[axis]
@@ -242,15 +258,15 @@ def lighting(
     normal, light = unit(normal), into(solid, shot["light"])
     facing = dot(view, normal)
     footprint = f32(0.7) * depth * solid["density"] / math.sqrt(shot["fx"] * shot["fy"])
-    level = (math.log(footprint) - f32(0.65) * math.log(abs(facing) + f32(0.01))) * f32(1 / math.log(2))
+    level = (math.log(footprint) - f32(0.65) * math.log(abs(facing) + f32(0.01))) * _PER_LN_2
     # Patches of light and shade lie over the whole world.
     scale = solids[ground]["density"] * f32(0.13)
-    patch_level = max(f32(2.6), level - f32(2.9))
+    patch_level = greater(f32(2.6), level - f32(2.9))
     patch = sample(bank, solids[ceiling]["detail"], (at[0] + at[2]) * scale, (at[1] - at[2]) * scale, patch_level)
     diffuse = solid["albedo"] * (f32(0.62) + f32(0.38) * dot(normal, light)) * (ONE + f32(0.35) * patch)
     highlight = ZERO
     if solid["gloss"] > ZERO:
-        highlight = solid["gloss"] * max(f32(0.05), dot(along(view, normal, f32(-2) * facing), light)) ** 24
+        highlight = solid["gloss"] * greater(f32(0.05), dot(along(view, normal, f32(-2) * facing), light)) ** f32(24)
     return level, diffuse, highlight
 
 
@@ -324,7 +340,31 @@ def truth(
             then = row_time(shot, was_y, rows) - f32(shot["back"])
             before = pose_at(shot, path, then)
             q = along(along(minus(pose[3], before[3]), direction, depth), velocity, (then - when) * shot["step"])
-            ahead = max(dot(q, before[2]), f32(0.05) * depth)
+            ahead = greater(dot(q, before[2]), f32(0.05) * depth)
             was_x = dot(q, before[0]) / ahead * shot["fx"] + shot["cx"]
             was_y = dot(q, before[1]) / ahead * shot["fy"] + shot["cy"]
     out[n, 0, row, col], out[n, 1, row, col], out[n, 2, row, col] = was_x - x, was_y - y, inverse_depth
+
+
+def band(
+    shots: Array,
+    solids: Array,
+    path: Array,
+    lists: Array,
+    bank: Array,
+    images: Array,
+    maps: Array,
+    cell: int,
+    n: int,
+    ty: int,
+) -> None:
+    """Everything for one row of tiles: a CPU thread's share."""
+    _, height, width = images.shape
+    for tx in range(lists.shape[2]):
+        cull(shots, solids, path, lists, height, n, ty, tx)
+        for y in range(ty * TILE, lesser(ty * TILE + TILE, height)):
+            for x in range(tx * TILE, lesser(tx * TILE + TILE, width)):
+                radiance(shots, solids, path, lists, bank, images, n, y, x)
+    for row in range(ty * TILE // cell, lesser((ty + 1) * TILE // cell, maps.shape[2])):
+        for col in range(maps.shape[3]):
+            truth(shots, solids, path, lists, cell, maps, n, row, col)

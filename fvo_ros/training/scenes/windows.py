@@ -14,7 +14,7 @@ from fvo_ros.training.scenes.world import Job, Lens, Path, Shell, World
 
 _KINDS = {"room": 0.23, "desk": 0.19, "hall": 0.15, "robot": 0.16, "car": 0.2, "drone": 0.07}
 _PER_FRAME = 4  # knots
-_LEAD = 8  # knots before the first frame, and after the last
+_LEAD = 9  # knots before the first frame, and after the last
 _KNOTS = 2 * _LEAD + PAIRS * _PER_FRAME + 1
 
 
