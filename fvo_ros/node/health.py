@@ -63,7 +63,10 @@ class Health:
         self._lost.publish(Bool(data=state in (State.STARTING, State.LOST)))
 
         warnings = self._warnings(bool(stall))
-        self._log([*warnings, f"lost: {reason}"] if state == State.LOST and reason not in warnings else warnings)
+        passing = [tracker.faults.pop()] if tracker.faults else []
+        if state == State.LOST and reason not in warnings and not tracker.stopping:
+            passing.append(f"lost: {reason}")
+        self._log(warnings + passing)
         if self._reported != (state, len(warnings)) or time.monotonic() - self._counts[-1][0] >= _PERIOD:
             self._reported = state, len(warnings)
             self._report(state, reason, warnings)

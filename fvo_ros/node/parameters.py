@@ -37,4 +37,7 @@ def declare_settings(node: Node) -> NodeSettings:
         node.undeclare_parameter(name)
     declared: list = [(field.name, getattr(settings, field.name), _descriptor(field)) for field in fields(settings)]
     node.declare_parameters("", declared, ignore_override=True)
+    # ROS passes over a parameter file that is for another node's name without a word, so show what took effect.
+    changed = [f"{f.name}={value}" for f in fields(settings) if (value := getattr(settings, f.name)) != f.default]
+    node.get_logger().info(f"parameters: {', '.join(changed) or 'all at their defaults'}")
     return settings

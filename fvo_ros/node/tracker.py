@@ -45,6 +45,7 @@ class Tracker(threading.Thread):
         self.status: Status | None = None  # None until the engine is ready
         self.state, self.reason = State.STARTING, ""
         self.fault = ""  # why the last frame gave no pose, if it gave none
+        self.faults: deque[str] = deque(maxlen=1)  # the newest that has not been logged
         self.mount_warning = ""
         self.paused = self.stopping = False
         self.processed = self.refused = self.stale = 0
@@ -73,6 +74,8 @@ class Tracker(threading.Thread):
         except InputError as error:
             self.refused += 1
             self.fault = str(error)
+        if self.fault:
+            self.faults.append(self.fault)
         self.status = self._odometry.status()
 
     def _track(self, frame: Frame) -> None:

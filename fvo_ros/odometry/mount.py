@@ -52,7 +52,7 @@ def find_mount(
     if pose is None:
         missing = f"no transform from {base_frame} to {camera_frame}" if camera_frame else "the images name no frame"
         raise InputError(
-            f"{missing}: publish the camera's mount on /tf_static, or set base_frame to '' for a bare camera"
+            f"{missing}: publish the camera's mount on /tf_static, or give base_frame:=\"''\" for a bare camera"
         )
     moves, warning = tree.moves(base_frame, camera_frame), ""
     # REP 103 marks optical frames by name. On a joint, such a frame may well point anywhere.
