@@ -198,6 +198,7 @@ def test_blind_frozen_and_unplugged(robot):
     assert all(
         m.pose.pose == last.pose.pose and not twist(m).any() and m.twist.covariance[0] >= 100 for m in node.odometry
     )
+    assert last.pose.covariance[0] < node.odometry[0].pose.covariance[0] < node.odometry[-1].pose.covariance[0]
     node.says("it has a publisher that sends nothing")
 
 
@@ -206,13 +207,14 @@ def test_a_rival_parent_is_left_alone(robot, parent):
     clip = drive()
     rival = compose.transforms(1.0, [(parent, "base_link", np.eye(4))])
     late = parent == "odom"
-    if not late:
-        robot.node.create_timer(0.05, lambda: robot.publish("/tf", rival, wait=0))
+    timer = robot.node.create_timer(0.05, lambda: robot.publish("/tf", rival, wait=0))
+    if late:
+        timer.cancel()
     node = robot.ready(robot.start(), clip.camera)
     robot.play(node, clip, slice(0, 5))
     if late:
-        robot.publish("/tf", rival, wait=2)
-        robot.ready(node, lost=False)
+        timer.reset()
+        robot.until(lambda: sum(t.header.stamp.sec == 1 for t in robot.transforms()) > 20, "the rival")
     robot.play(node, clip, slice(5, 10))
     assert f"makes {parent} the parent of base_link" in node.diagnoses(processed=10)["message"]
     assert node.log.count("sending no TF") == 1

@@ -8,6 +8,7 @@ import pytest
 import yaml
 
 from fvo_ros.errors import SettingsError
+from fvo_ros.node.__main__ import main
 from fvo_ros.node.settings import NodeSettings
 
 ROOT = Path(__file__).parents[1]
@@ -78,3 +79,8 @@ def test_identical_frames_mean_parked_only_in_simulated_time():
 def test_frames_that_cannot_work_are_refused(bad):
     with pytest.raises(SettingsError):
         NodeSettings(**bad)
+
+
+def test_a_parameter_without_ros_args_is_refused(monkeypatch, capsys):
+    monkeypatch.setattr("sys.argv", ["fvo_node", "camera_height:=1.65"])
+    assert main() == 2 and "-p NAME:=VALUE" in capsys.readouterr().err

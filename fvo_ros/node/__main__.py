@@ -1,5 +1,6 @@
 """Starts the node, and turns a fault into one line and an exit status."""
 
+import ctypes
 import os
 import re
 import signal
@@ -7,6 +8,17 @@ import sys
 import threading
 
 from fvo_ros.errors import FvoError, SettingsError
+
+USAGE = "usage: fvo_node [--ros-args -r image:=TOPIC -p NAME:=VALUE --params-file FILE ...]; see docs/node.md"
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
+
+def _reuse_memory() -> None:
+    """glibc gives each image's buffers back to the kernel, and faulting them in anew costs ten times their copying."""
+    if sys.platform == "linux":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+        libc.mallopt(_M_TRIM_THRESHOLD, 64 << 20)
 
 
 def _run(stop: threading.Event) -> None:
@@ -28,13 +40,17 @@ def _run(stop: threading.Event) -> None:
     try:
         node.run(stop)
     finally:
-        if not node.tracker.status and not node.tracker.error:
+        if stop.is_set() and node.tracker.is_alive():
             os._exit(0)  # an engine's build takes minutes and cannot be interrupted; its cache is atomic
         node.destroy_node()
         rclpy.shutdown()
 
 
 def main() -> int:
+    if sys.argv[1:2] not in ([], ["--ros-args"]):  # ROS would pass over these, or take a parameter for a topic
+        print(USAGE, file=sys.stderr)
+        return 0 if sys.argv[1] in ("-h", "--help") else 2
+    _reuse_memory()
     stop = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stop.set())

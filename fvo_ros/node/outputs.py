@@ -16,7 +16,7 @@ from fvo_ros.node.settings import NodeSettings
 from fvo_ros.node.topics import advertise
 from fvo_ros.odometry.base_frame import BaseEstimate, pose_from_angles
 
-_UNKNOWN = 1e3 * np.eye(6)  # the covariance of what is held and not measured
+_UNKNOWN = 1e3 * np.eye(6)  # the covariance of a twist that is not measured
 _PATH_SPACING = 0.1  # seconds
 
 
@@ -35,7 +35,7 @@ class Outputs:
 
     def reset(self) -> None:
         with self._lock:
-            self._pose = pose_from_angles(self._settings.initial_pose)
+            self._pose, self._covariance = pose_from_angles(self._settings.initial_pose), np.zeros((6, 6))
             self._poses.clear()
 
     @property
@@ -54,19 +54,22 @@ class Outputs:
                 seconds - to_seconds(last.header.stamp) >= _PATH_SPACING and last.pose != message.pose.pose
             ):
                 self._poses.append(PoseStamped(header=message.header, pose=message.pose.pose))
-            self._child, self._pose, self._stamp, self._published = child, estimate.pose, seconds, time.monotonic()
+            self._pose, self._covariance = estimate.pose, estimate.pose_covariance
+            self._child, self._stamp, self._published = child, seconds, time.monotonic()
 
     def hold(self) -> None:
         """Repeat the pose with a zero twist, since Nav2 goes on using the last twist that it heard."""
         with self._lock:
             seconds = now = self._node.get_clock().now().nanoseconds * 1e-9
+            unseen = self._settings.frame_timeout  # seconds, in which the base may have moved at 1 m/s and 1 rad/s
             if math.isfinite(self._stamp):
                 # In the images' time, whatever their clock, and far enough behind not to overtake the next one.
                 seconds = self._stamp + self.silence - self._settings.frame_timeout
                 seconds = max(min(seconds, now) if now >= self._stamp - 1 else seconds, self._stamp + 1e-3)
+                unseen += seconds - self._stamp
             if self._child and seconds:
                 sec, nanosec = split_seconds(seconds)
-                held = BaseEstimate(self._pose, np.zeros(6), _UNKNOWN, _UNKNOWN)
+                held = BaseEstimate(self._pose, np.zeros(6), self._covariance + unseen**2 * np.eye(6), _UNKNOWN)
                 self._send(Time(sec=sec, nanosec=nanosec), self._child, held)
 
     def _send(self, stamp: Time, child: str, estimate: BaseEstimate) -> Odometry:
