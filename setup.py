@@ -26,6 +26,7 @@ setup(
     ],
     install_requires=[
         "huggingface_hub",
+        "lz4",
         "matplotlib>=3.7",
         "mcap",
         "numpy>=1.24",
