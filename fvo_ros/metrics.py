@@ -33,8 +33,9 @@ def distances(poses: np.ndarray) -> np.ndarray:
 
 
 def twists(stamps: np.ndarray, poses: np.ndarray) -> np.ndarray:
-    """The N - 1 constant velocities, in the moving frame, that lead from each pose to the next."""
-    return se3_log(motions(poses)) / np.diff(stamps)[:, None]
+    """The N - 1 constant velocities, in the moving frame, from each pose to the next. Zero if no time passes."""
+    spans = np.diff(stamps)[:, None]
+    return se3_log(motions(poses)) / np.where(spans > 0, spans, np.inf)
 
 
 def align(estimate: np.ndarray, truth: np.ndarray, how: Alignment) -> tuple[np.ndarray, float]:

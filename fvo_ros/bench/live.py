@@ -4,6 +4,7 @@ import json
 import logging
 import os
 import random
+import re
 import subprocess
 import sys
 import tempfile
@@ -73,6 +74,7 @@ def play_live(recording: Recording, settings: Settings, stop: Event | None = Non
     if recording.options.wheel_topic:
         raise SettingsError("--live plays no wheel odometry: leave out --live or --wheel-topic")
     stop, environment = stop or Event(), private_environment()
+    environment |= {"RCUTILS_CONSOLE_OUTPUT_FORMAT": "{severity} {message}", "RCUTILS_COLORIZED_OUTPUT": "0"}
     # A namespace too, in case two benchmarks draw the same domain.
     space = f"/fvo_live_{os.getpid()}"
     rules = [f"__ns:={space}", *(f"/{name}:={space}/{name}" for name in ("tf", "tf_static", "clock", "diagnostics"))]
@@ -89,8 +91,7 @@ def play_live(recording: Recording, settings: Settings, stop: Event | None = Non
         def start(name: str, *words: str) -> subprocess.Popen:
             output = stack.enter_context((folder / f"{name}.log").open("w"))
             command = [sys.executable, "-m", *words]
-            # In a session of its own, so that Ctrl-C comes here, and they are ended in order.
-            process = subprocess.Popen(command, env=environment, stdout=output, stderr=output, start_new_session=True)
+            process = subprocess.Popen(command, env=environment, stdout=output, stderr=output)
             stack.callback(_end, process)
             return process
 
@@ -105,7 +106,7 @@ def play_live(recording: Recording, settings: Settings, stop: Event | None = Non
                     with suppress(psutil.Error):
                         memory = max(memory, watched.memory_info().rss)
         fault = "interrupted" if stop.is_set() else ""
-        if node.poll() is not None:
+        if not fault and node.poll() is not None:
             fault = f"the node stopped: {_last_line(folder / 'node.log').removeprefix('fvo_node: ')}"
         _end(recorder)
         if not (folder / "summary.json").exists():
@@ -114,6 +115,10 @@ def play_live(recording: Recording, settings: Settings, stop: Event | None = Non
         fault, said = fault or summary["fault"], summary["diagnostics"]
         if not len(records):
             raise FvoError(fault or f"the node published no odometry: {summary['message']}")
+        # The node is lost once the recording ends, and `lost` has the time that counts.
+        warnings = re.findall(r"^WARN (?!lost)(.*)", (folder / "node.log").read_text(errors="replace"), re.MULTILINE)
+    for warning in warnings:
+        log.warning("%s", warning)
     log.info("engine: %s", said.get("engine", "unknown"))
     return Run(
         settings,
@@ -124,6 +129,6 @@ def play_live(recording: Recording, settings: Settings, stop: Event | None = Non
         memory,
         said.get("engine", ""),
         said.get("scale_source", ""),
-        list(dict.fromkeys([*recording.warnings, *summary["warnings"]])),
+        list(dict.fromkeys([*recording.warnings, *summary["warnings"], *warnings])),
         fault,
     )

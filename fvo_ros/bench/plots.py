@@ -13,7 +13,7 @@ from fvo_ros.bench.scores import Matched
 from fvo_ros.geometry import inverse
 
 _POINTS = 1500
-_TRUTH = {"color": "0.15", "linewidth": 1.8, "zorder": 1}
+_TRUTH = {"color": "0.72", "linewidth": 3.5, "zorder": 1}
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")  # told apart by the colour-blind
 _PANELS = {
     "path": ("Trajectory from above, unaligned", "ahead of the start (m)", "left of the start (m)"),
@@ -93,7 +93,7 @@ class Curves:
                 for name, (x, y, style) in self._lines[panel].items():
                     (handles[name],) = axes.plot(x, y, **style)
                 if panel == "path":
-                    axes.plot(0, 0, "o", color=_TRUTH["color"])
+                    axes.plot(0, 0, "o", color="0.2")
                     axes.set_aspect("equal", "datalim")
                     continue
                 if panel == "confidence":

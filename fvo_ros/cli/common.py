@@ -1,6 +1,7 @@
 """What the commands that read recordings share."""
 
 import argparse
+import os
 import signal
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -51,6 +52,7 @@ def stopping() -> Iterator[Event]:
         if stop.is_set():
             raise KeyboardInterrupt
         stop.set()
+        os.write(2, b"\nstopping; another Ctrl-C gives up what is not saved\n")
 
     before = {number: signal.signal(number, on_signal) for number in (signal.SIGINT, signal.SIGTERM)}
     try:

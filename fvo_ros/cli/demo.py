@@ -11,7 +11,7 @@ from fvo_ros.settings import Settings
 
 log = logging.getLogger(__name__)
 
-SCENE = {"kind": "robot", "seconds": 20.0, "seed": 0}
+SCENE = {"kind": "robot", "seconds": 25.0, "fps": 20.0, "speed": 0.8, "mount_forward": 0.2, "seed": 1}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -30,7 +30,8 @@ def read_settings(path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
         if not ours:
             raise SettingsError(f"{path} has no parameters for a node named fvo")
         entries = {name: value for parameters in ours for name, value in parameters.items()}
-        entries["wheel_topic"] = entries.get("wheel_odom_topic", "")
+        if wheels := entries.get("wheel_odom_topic"):
+            entries["wheel_topic"] = wheels
     if entries.pop("format", str(FORMAT)) != str(FORMAT):
         raise SettingsError(f"{path} is in another format than {FORMAT}: update fvo_ros to read it")
     defaults, reading = asdict(Settings()) | asdict(ReadOptions()), asdict(ReadOptions())

@@ -50,6 +50,9 @@ class Bag(Recording):
         # Splitting numbers a bag's parts.
         if len({re.sub(r"(_\d+)?\.(mcap|db3|bag).*", "", file.name) for file in files}) > 1:
             raise InputError(f"{path} holds several bags, such as {files[0].name} and {files[-1].name}: give one")
+        parts = {int(part[1]) for file in files if (part := re.search(r"_(\d{1,5})\.", file.name))}
+        if missing := parts and set(range(min(parts), max(parts))) - parts:
+            self.warn(f"part {min(missing)} of the bag is missing, and the motion during it is lost")
         self.files = BagFiles(files, self.warn)
         self.kind = "ROS 1 bag" if ".bag" in files[0].suffixes else "ROS 2 bag"
         self.source = self._image_topic()
@@ -88,7 +91,9 @@ class Bag(Recording):
         return cameras[0]
 
     def _first(self, topic: str) -> Any:
-        return next(self.files.read(topic)).decode()
+        for message in self.files.read(topic):
+            return message.decode()
+        raise InputError(f"{self.path} is damaged: its index lists messages on {topic} that it does not hold")
 
     def _info_topic(self) -> str:
         topics, sibling = self.files.of_kind("CameraInfo"), messages.camera_info_topic(self.source)

@@ -1,5 +1,6 @@
 """A bag's transforms over its whole length, where a FrameTree keeps only the last moments."""
 
+import math
 from array import array
 from collections import defaultdict
 from typing import Any
@@ -20,7 +21,7 @@ class PoseLog:
         self._values = array("d")
 
     def add(self, stamp: float, t: Any, q: Any) -> None:
-        if q.x or q.y or q.z or q.w:  # an all-zero quaternion marks a lost pose
+        if 0.5 < math.hypot(q.x, q.y, q.z, q.w) < 2:  # an all-zero quaternion marks a lost pose
             self._values.extend((stamp, t.x, t.y, t.z, q.x, q.y, q.z, q.w))
 
     def trajectory(self) -> Trajectory:

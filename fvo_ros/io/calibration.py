@@ -28,11 +28,13 @@ class Calibration(NamedTuple):
 
 def read_yaml(path: Path, loader: Any = yaml.BaseLoader) -> dict[str, Any]:
     """The first document's mapping. The default loader leaves every value text, and ignores OpenCV's tags."""
-    text = re.sub(r"\A\s*%YAML.*", "", read_text(path, MAX_BYTES)).expandtabs(2)
+    text = re.sub(r"(?m)^%YAML.*", "", read_text(path, MAX_BYTES)).expandtabs(2)
     try:
         document = next(yaml.load_all(text, loader), None)
     except (yaml.YAMLError, RecursionError) as error:
-        raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())[:200]}") from None
+        mark = getattr(error, "problem_mark", None)
+        place = f"{path}, line {mark.line + 1}" if mark else path
+        raise InputError(f"{place}: not valid YAML: {getattr(error, 'problem', error)}") from None
     if not isinstance(document, dict):
         raise InputError(f"{path} does not hold lines of the form 'name: value'")
     return document

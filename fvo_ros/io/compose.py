@@ -51,7 +51,8 @@ def compressed_image(stamp: float, frame: str, pixels: np.ndarray, form: str = "
 
 def camera_info(stamp: float, frame: str, camera: Camera) -> Any:
     lens = np.array(camera.distortion or [0.0] * (4 if camera.lens == "equidistant" else 5))
-    matrices = camera.matrix.ravel(), np.eye(3).ravel(), np.c_[camera.matrix, np.zeros(3)].ravel()
+    projection = np.c_[camera.matrix, np.zeros(3)]
+    matrices = projection[:, :3].ravel(), np.eye(3).ravel(), projection.ravel()
     whole = _new("sensor_msgs/RegionOfInterest", 0, 0, 0, 0, False)
     size = camera.height, camera.width
     return _new("sensor_msgs/CameraInfo", _header(stamp, frame), *size, camera.lens, lens, *matrices, 0, 0, whole)

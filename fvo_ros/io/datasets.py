@@ -64,11 +64,6 @@ def _pose_files(recording: Images, files: Iterable[Path]) -> None:
     _per_frame(recording, lambda: np.array([_matrix(path) for path in paths]), paths[0])
 
 
-def truth_file(recording: Recording, path: Path, frame: str = "") -> None:
-    if path.is_file():
-        recording.own_truth = lambda: recording.read_poses(path, recording.options.ground_truth_frame or frame)
-
-
 def tum(path: Path, options: ReadOptions) -> Recording | None:
     if not (path / "rgb.txt").is_file():
         return None
@@ -76,7 +71,7 @@ def tum(path: Path, options: ReadOptions) -> Recording | None:
     # The sequences come without calibration, and name the camera that took them.
     kinect = re.search(r"(?:freiburg|fr)([123])_", path.resolve().name)
     recording.camera = _FREIBURG[kinect[1]] if kinect else None
-    truth_file(recording, path / "groundtruth.txt")
+    recording.find_truth(path / "groundtruth.txt")
     return recording
 
 
@@ -88,9 +83,9 @@ def kitti(path: Path, options: ReadOptions) -> Recording | None:
     recording.height = KITTI_HEIGHT
     recording.calibrate(path / "calib.txt")
     here = path.resolve()
-    frame = "camera" if recording.body_from_camera is None else "body"
+    recording.truth_frame = "camera" if recording.body_from_camera is None else "body"
     for poses in (here.parent.parent / "poses" / f"{here.name}.txt", path / "poses.txt", path / f"{here.name}.txt"):
-        truth_file(recording, poses, frame)
+        recording.find_truth(poses)
     return recording
 
 
@@ -103,7 +98,7 @@ def euroc(path: Path, options: ReadOptions) -> Recording | None:
     recording.source = folder.name
     if (folder / "sensor.yaml").is_file():
         recording.calibrate(folder / "sensor.yaml")
-    truth_file(recording, root / "state_groundtruth_estimate0" / "data.csv", "body")
+    recording.find_truth(root / "state_groundtruth_estimate0" / "data.csv")
     return recording
 
 

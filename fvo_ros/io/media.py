@@ -1,6 +1,5 @@
 """Videos and image files as recordings."""
 
-import os
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -89,7 +88,6 @@ class Video(Recording):
         self._stamps = self._times and _read_times(self._times, self.count if self._counted else None)
 
     def _open(self) -> cv2.VideoCapture:
-        os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")  # faults are reported here, in one line
         video = cv2.VideoCapture(str(self.file.resolve()), cv2.CAP_FFMPEG)
         if not video.isOpened():
             raise InputError(

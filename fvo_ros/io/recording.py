@@ -60,6 +60,7 @@ class Recording(ABC):
         self.ground_edges: list[tuple[str, str, np.ndarray]] = []  # the TF between the base and the ground
         self.height = 0.0  # metres above the ground; 0 is unknown
         self.body_from_camera: np.ndarray | None = None
+        self.truth_frame = ""  # what ground-truth files describe, where a data set has its own convention
         self.own_truth: Callable[[], Trajectory | None] = lambda: None
         self.warnings: list[str] = []
         self.skipped = 0  # unreadable frames of the latest pass
@@ -125,7 +126,7 @@ class Recording(ABC):
         }.get(frame)
         if offset is None:
             raise InputError(
-                f"nothing places the camera in the ground truth's frame {frame!r}: "
+                f"nothing places the camera in the ground truth's frame {frame.lstrip('/')!r}: "
                 "set --ground-truth-frame to camera, camera_body, base, body or a frame in the bag's TF"
             )
         return trajectory.of(offset)
@@ -135,8 +136,16 @@ class Recording(ABC):
         trajectory, usual = read_trajectory(path, self.stamps)
         return self.to_camera(trajectory, frame or usual)
 
+    def _read_truth(self, path: Path) -> Trajectory:
+        return self.read_poses(path, self.options.ground_truth_frame or self.truth_frame)
+
+    def find_truth(self, path: Path) -> None:
+        """Take this file for the recording's own ground truth, if it is there."""
+        if path.is_file():
+            self.own_truth = lambda: self._read_truth(path)
+
     def ground_truth(self) -> Trajectory | None:
         """The camera's optical frame in the ground truth's world."""
         if self.options.ground_truth:
-            return self.read_poses(Path(self.options.ground_truth).expanduser(), self.options.ground_truth_frame)
+            return self._read_truth(Path(self.options.ground_truth).expanduser())
         return self.own_truth()

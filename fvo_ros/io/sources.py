@@ -1,12 +1,13 @@
 """Tells a recording's kind from its path, and opens it."""
 
 import json
+import re
 from pathlib import Path
 
 from fvo_ros.errors import InputError
 from fvo_ros.io.bag import Bag
 from fvo_ros.io.bag_files import bag_files
-from fvo_ros.io.datasets import LAYOUTS, truth_file
+from fvo_ros.io.datasets import LAYOUTS
 from fvo_ros.io.media import IMAGES, VIDEOS, Images, Video, files_in, stamps_in_names
 from fvo_ros.io.options import ReadOptions
 from fvo_ros.io.recording import Recording
@@ -26,8 +27,10 @@ def _plain_folder(path: Path, options: ReadOptions) -> Recording:
     times = next((file for name in ("times.txt", "timestamps.txt") if (file := path / name).is_file()), None)
     videos = files_in(path, VIDEOS)
     images = files_in(path, IMAGES) or files_in(path / (options.topic or "images"), IMAGES)
+    # Among numbered frames, a file with no number is a mask or a preview.
+    images = [image for image in images if re.search(r"\d", image.stem)] or images
     recording: Recording
-    if len(videos) == 1 and len(images) < 8:  # a mask or a preview may lie beside a video
+    if len(videos) == 1 and len(images) < 8:  # a few stills may lie beside a video
         recording = Video(path, options, videos[0], times)
     elif images and not videos:
         stamps = None if times or options.fps or options.times else stamps_in_names(images)
@@ -38,7 +41,7 @@ def _plain_folder(path: Path, options: ReadOptions) -> Recording:
         raise InputError(f"{path} holds more than one recording: give a video itself, or keep the images apart")
     else:
         raise InputError(f"{path} holds no bag, video, images or data set: give one sequence's own folder or file")
-    truth_file(recording, path / "groundtruth.txt")
+    recording.find_truth(path / "groundtruth.txt")
     return recording
 
 

@@ -15,6 +15,7 @@ _NUMBER = re.compile(r"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf)", re.IGNOREC
 _COMMENT = re.compile(r"(^|\s)(#|%|//)")
 _DECIMAL_COMMAS = re.compile(r"\s*([-+\de]+(,[-+\de]+)?(\s+|$)){2,}", re.IGNORECASE)
 _UNIT = re.compile(r"\s*[\[(][^\[(]*?[\])]")
+_DATE = re.compile(r"^(\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d\.\d{1,9})Z? *$", re.MULTILINE)
 _DIGITS = {"s": 0, "ms": 3, "us": 6, "ns": 9}
 
 
@@ -58,6 +59,7 @@ class Table:
     header: str  # the last line of words above the numbers that has a name for each column, in lower case
     rows: list[list[str]]
     lines: list[int]
+    commas: bool  # whether they separate the values
 
     @property
     def names(self) -> list[str]:
@@ -86,9 +88,11 @@ def read_table(path: Path) -> Table:
     """Rows begin at the first line that starts with a number, and must all be as wide."""
     rows: list[list[str]] = []
     titles, lines = [], list[int]()
-    for number, line in enumerate(read_text(path).split("\n"), 1):
+    for number, line in enumerate(text := read_text(path).split("\n"), 1):
         cells = _split(_COMMENT.split(line, 1)[0])
         if cells and (rows or is_number(cells[0])):
+            if len(rows) == 1 and len(cells) != len(rows[0]) and not all(map(is_number, rows[0])):
+                rows, lines = [], []  # that was a title which starts with a number
             if rows and len(cells) != len(rows[0]):
                 raise InputError(f"{path}, line {number}: {len(cells)} values, but line {lines[0]} has {len(rows[0])}")
             rows.append(cells)
@@ -98,7 +102,7 @@ def read_table(path: Path) -> Table:
     if not rows:
         raise InputError(f"{path} has no line that starts with a number")
     headers = [title for title in titles if len(_split(_UNIT.sub("", title))) == len(rows[0])]
-    return Table(path, headers[-1] if headers else "", rows, lines)
+    return Table(path, headers[-1] if headers else "", rows, lines, "," in text[lines[0] - 1])
 
 
 def to_seconds(words: Sequence[str], source: Path, unit: str = "") -> np.ndarray:
@@ -125,7 +129,12 @@ def to_seconds(words: Sequence[str], source: Path, unit: str = "") -> np.ndarray
 
 
 def read_times(path: Path) -> np.ndarray:
-    """One stamp a line. Beside it there may be a file's name, or other numbers if a header names the time."""
+    """One stamp or ISO date a line. Beside a stamp may be a file's name, or numbers if a header names the time."""
+    if dates := _DATE.findall(read_text(path)):
+        try:
+            return np.array(dates, "datetime64[ns]").astype(np.int64) / 1e9
+        except ValueError as error:
+            raise InputError(f"{path} holds a date that does not exist: {error}") from None
     table = read_table(path)
     named = [i for i, name in enumerate(table.names) if re.search("time|stamp", name)]
     if not named and sum(map(is_number, table.rows[0])) > 1:

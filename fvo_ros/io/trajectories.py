@@ -99,6 +99,10 @@ def read_trajectory(path: Path, frame_stamps: Callable[[], np.ndarray]) -> tuple
     if not columns:
         if width not in (8, 17):
             raise table.fault(0, f"{width} values, but TUM files have 8, KITTI 12 and EuRoC 17")
+        if width == 8 and table.commas and not table.names and float(table.rows[-1][0]) > 1e17:
+            raise InputError(
+                f"{path} does not say whether qw comes first or last: add a header such as t,x,y,z,qw,qx,qy,qz"
+            )
         w_first = euroc or (bool(table.names) and table.names[4].endswith("w"))
         columns = [0, 1, 2, 3, 5, 6, 7, 4] if w_first else list(range(8))
     trajectory = Trajectory.tidy(table.stamps(columns[0]), quaternion_poses(table, columns[1:]))

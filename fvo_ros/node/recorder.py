@@ -75,7 +75,8 @@ class Recorder:
 
 def main(folder: Path, ros_arguments: list[str]) -> None:
     stop, done = Event(), Event()
-    signal.signal(signal.SIGTERM, lambda *_: stop.set())
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stop.set())
     job = json.loads((folder / "job.json").read_text())
     recording, fault = open_recording(job["path"], ReadOptions(**job["options"])), ""
     with ros_node("recorder", ros_arguments) as node, (folder / "poses").open("wb", buffering=0) as file:
