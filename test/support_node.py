@@ -17,7 +17,7 @@ import yaml
 
 from fvo_ros.geometry import inverse
 from fvo_ros.io import compose
-from fvo_ros.io.messages import split_seconds, to_matrix
+from fvo_ros.io.messages import split_seconds, to_matrix, to_twist
 
 PATIENCE = float(
     os.environ.get("FVO_TEST_PATIENCE", 240)
@@ -51,8 +51,7 @@ def poses(messages):
 
 
 def twist(message):
-    v, w = message.twist.twist.linear, message.twist.twist.angular
-    return np.array([v.x, v.y, v.z, w.x, w.y, w.z])
+    return to_twist(message.twist.twist)
 
 
 def stamp_of(message):

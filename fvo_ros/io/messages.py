@@ -40,6 +40,11 @@ def split_matrix(pose: np.ndarray) -> tuple[list[float], list[float]]:
     return pose[:3, 3].tolist(), to_quaternion(pose[:3, :3]).tolist()
 
 
+def to_twist(message: Any) -> np.ndarray:
+    v, w = message.linear, message.angular
+    return np.array([v.x, v.y, v.z, w.x, w.y, w.z])
+
+
 def add_transform(tree: FrameTree, message: Any, *, static: bool) -> None:
     """Enter a TransformStamped. One that is not a rigid motion is passed over, as tf2 does."""
     try:

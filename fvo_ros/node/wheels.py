@@ -13,7 +13,7 @@ from rclpy.validate_topic_name import validate_topic_name
 
 from fvo_ros.errors import SettingsError
 from fvo_ros.geometry import adjoint
-from fvo_ros.io.messages import to_seconds
+from fvo_ros.io.messages import to_seconds, to_twist
 from fvo_ros.node.transforms import Transforms
 from fvo_ros.odometry.base_frame import camera_speed
 from fvo_ros.odometry.mount import Mount
@@ -42,8 +42,7 @@ class Wheels:
         """Each stamp and camera speed that has come since the last call."""
         while self._messages:
             message = self._messages.popleft()
-            v, w = message.twist.twist.linear, message.twist.twist.angular
-            twist, frame = np.array([v.x, v.y, v.z, w.x, w.y, w.z]), message.child_frame_id
+            twist, frame = to_twist(message.twist.twist), message.child_frame_id
             base_from_wheels = self._transforms.base_from(frame) if frame else np.eye(4)
             if base_from_wheels is None:
                 self._fault = f"TF does not join {frame}, the frame of the twist on {self._topic}, to the base frame"
