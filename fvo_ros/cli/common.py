@@ -3,6 +3,7 @@
 import argparse
 import os
 import signal
+import time
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -46,13 +47,16 @@ def chosen(args: argparse.Namespace) -> tuple[dict[str, Any], ReadOptions]:
 @contextmanager
 def stopping() -> Iterator[Event]:
     """The first Ctrl-C or SIGTERM sets the event, so that the work can be kept. The second stops at once."""
-    stop = Event()
+    stop, first = Event(), 0.0
 
     def on_signal(*_: object) -> None:
-        if stop.is_set():
+        nonlocal first
+        if not first:
+            first = time.monotonic()
+            stop.set()
+            os.write(2, b"\nstopping; another Ctrl-C gives up what is not saved\n")
+        elif time.monotonic() - first > 0.5:  # launchers pass on a signal that has also come directly
             raise KeyboardInterrupt
-        stop.set()
-        os.write(2, b"\nstopping; another Ctrl-C gives up what is not saved\n")
 
     before = {number: signal.signal(number, on_signal) for number in (signal.SIGINT, signal.SIGTERM)}
     try:

@@ -22,7 +22,8 @@ def add_flags(parser: Any, group: type[Checked], only: Collection[str] = (), rep
         elif f.metadata["choices"]:
             how = {"type": type(f.default), "choices": f.metadata["choices"]}
         else:
-            how = {"type": type(f.default), "metavar": f.name.split("_")[-1].upper() if f.default == "" else "N"}
+            word = f.name.split("_")[-1].upper()
+            how = {"type": type(f.default), "metavar": word if isinstance(f.default, str) else "N"}
         if f.name in repeatable:
             how["action"] = "append"
             about += "; repeat the flag to compare several"

@@ -58,7 +58,7 @@ def run(args: argparse.Namespace) -> int:
         log.warning("playing without ground truth: %s", error)
     if not recording.mount:
         height = f" and camera_height:={recording.height:g}" if recording.height else ""
-        log.info("the recording has no mount: start the node with base_frame:=''%s", height)
+        log.info("the recording has no mount: start the node with base_frame:=\"''\"%s", height)
     with stopping() as stop, ros_node("fvo_player", []) as node:
         player = Player(node, recording, how.publish_as, truth)
         if how.wait:
