@@ -23,11 +23,8 @@ class Unfit(EngineError):
 
 
 class OutOfMemory(EngineError):
-    def __init__(self) -> None:
-        super().__init__(
-            "the GPU has too little free memory for this model: close other programs that use it, "
-            "or take the small model"
-        )
+    def __str__(self) -> str:
+        return "the GPU has too little free memory: close other programs that use it, or take the small model"
 
 
 @dataclass(frozen=True)

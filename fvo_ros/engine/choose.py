@@ -98,9 +98,9 @@ def compile_model(model: ModelFile, settings: Settings, batch: int = 1) -> Compi
                 raise
             if choice.gpu and ("out of memory" in str(error) or "ALLOC_FAILED" in str(error)):
                 raise OutOfMemory from error
-            failures.append(f"{choice} cannot be used: {brief(error)}")
+            failures.append(f"{choice} cannot be used: {error if isinstance(error, EngineError) else brief(error)}")
             if choice is order[-1]:
-                raise EngineError(failures[-1]) from error
+                raise EngineError(f"{failures[-1]}; or try another engine") from error
             log.warning("%s", failures[-1])
         gc.collect()  # gives the failed engine's GPU memory to the next
     if compiled.engine.device == "CPU" and not model.spec.matches:

@@ -43,12 +43,15 @@ def convert(module: nn.Module, inputs: tuple[Tensor, ...], scratch: Path) -> tup
             program,
             arg_inputs=list(inputs),
             disable_tf32=True,
+            decompose_attention=True,  # a trace on the CPU names a kernel that 2.11 cannot convert
             offload_module_to_cpu=True,  # the weights never reach the GPU but inside the engine
             timing_cache_path=str(scratch / "timing.cache"),
             **typed,
         )
     except UnsupportedOperatorException as error:
-        raise Unfit(f"torch-tensorrt lacks an operator ({error.__cause__}): update it, or use engine torch") from error
+        raise Unfit(f"torch-tensorrt lacks an operator ({error.__cause__}): update it") from error
+    except UnboundLocalError as error:  # how 2.11 and older end after any failure, which they only log
+        raise EngineError("torch-tensorrt failed to build: update it") from error
     return plan, ports
 
 
@@ -59,7 +62,7 @@ class TensorRTEngine(TensorEngine, CachingEngine):
         super().__init__(precision, threads, gpu=True)
         packages = tensorrt_packages()
         if packages is None:
-            raise EngineError("engine tensorrt needs torch-tensorrt or torch-tensorrt-rtx: install one, or use auto")
+            raise EngineError("it needs torch-tensorrt or torch-tensorrt-rtx: install one")
         self._converter, library = packages
         self._trt = import_module(library)
 
@@ -79,11 +82,11 @@ class TensorRTEngine(TensorEngine, CachingEngine):
         runtime = trt.Runtime(trt.Logger(trt.Logger.ERROR))
         engine = runtime.deserialize_cuda_engine((folder / _PLAN).read_bytes())
         if engine is None:
-            raise EngineError(f"TensorRT cannot load its engine: delete {folder.parent}, or use engine torch")
+            raise EngineError(f"TensorRT cannot load its engine: delete {folder.parent}")
         self._require_room(engine.device_memory_size_v2)
         context = engine.create_execution_context()
         if context is None:
-            raise EngineError("TensorRT cannot start on this card: update the driver, or use engine torch")
+            raise EngineError("TensorRT cannot start on this card: update the driver")
         ports = json.loads((folder / _PORTS).read_text())
         inputs, outputs = ({name: self.zeros(shape) for name, shape in ports[side].items()} for side in ports)
         for name in map(engine.get_tensor_name, range(engine.num_io_tensors)):
@@ -91,7 +94,7 @@ class TensorRTEngine(TensorEngine, CachingEngine):
 
         def launch(_owners: object = (runtime, engine, inputs, outputs)) -> None:
             if not context.execute_async_v3(torch.cuda.current_stream().cuda_stream):
-                raise EngineError("TensorRT cannot run its engine: use engine torch")
+                raise EngineError("TensorRT cannot run its engine")
 
         return Compiled(list(inputs.values()), list(outputs.values()), cuda_graph(launch))
 
