@@ -35,6 +35,8 @@ class Camera:
     lens: str = "plumb_bob"
 
     def __post_init__(self) -> None:
+        for name in "fx", "fy", "cx", "cy":
+            object.__setattr__(self, name, float(getattr(self, name)))
         object.__setattr__(self, "distortion", tuple(map(float, self.distortion)))
         if not all(map(math.isfinite, (self.fx, self.fy, self.cx, self.cy, *self.distortion))):
             raise InputError("the calibration holds a value that is not a finite number")

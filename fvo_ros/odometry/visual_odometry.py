@@ -1,21 +1,36 @@
 """The one step that the node, the commands and Python users all call."""
 
-from collections import deque
-from collections.abc import Iterable, Iterator
+import math
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
 from fvo_ros.camera import Camera
-from fvo_ros.engine.choose import compile_model
-from fvo_ros.geometry import procrustes, se3_log
+from fvo_ros.engine.choose import compile_model, replay_batch
+from fvo_ros.errors import SettingsError
+from fvo_ros.geometry import adjoint, inverse, se3_exp
 from fvo_ros.model.files import find_model
-from fvo_ros.model.spec import PAIRS, WindowEstimate
+from fvo_ros.model.spec import WindowEstimate
+from fvo_ros.odometry import view
+from fvo_ros.odometry.admission import Admission, Arrival
 from fvo_ros.odometry.estimate import Estimate, StampedPose, State, Status, View
-from fvo_ros.odometry.fuser import Fuser
-from fvo_ros.preprocess import Prepared, Preprocessor
+from fvo_ros.odometry.frame_tracker import FrameTracker
+from fvo_ros.odometry.health import REPEATED, Health
+from fvo_ros.odometry.intake import Intake
+from fvo_ros.odometry.pair_tracker import PairTracker
+from fvo_ros.odometry.ring import Ring
+from fvo_ros.odometry.scale import Scale
+from fvo_ros.odometry.sighting import Sighting
+from fvo_ros.odometry.trajectory import Trajectory
+from fvo_ros.odometry.uncertainty import UNKNOWN, Uncertainty
+from fvo_ros.odometry.wheels import Wheels
+from fvo_ros.preprocess import Prepared
 from fvo_ros.settings import Settings
+
+Frame = tuple[np.ndarray | Prepared, float]
 
 
 class VisualOdometry:
@@ -25,106 +40,166 @@ class VisualOdometry:
         self, camera: Camera | None = None, settings: Settings | None = None, *, replay: bool = False, **changes: Any
     ) -> None:
         """`changes` are single settings by name. `replay` lets `track_many` batch frames where that is faster."""
-        self.settings = Settings.from_mapping(asdict(settings or Settings()) | changes)
-        model = find_model(self.settings.model)
+        self.settings = settings = Settings.from_mapping(_odometry_settings(settings) | changes)
+        model = find_model(settings.model)
         self.spec = model.spec
-        self._model = compile_model(model, self.settings)
-        self._height = self.settings.camera_height
+        if settings.camera_height and not self.spec.matches:
+            raise SettingsError(
+                f"the {model.architecture} model cannot use camera_height: give scale, or wheel odometry"
+            )
+        self._intake = Intake(self.spec, settings)
+        self._model = compile_model(model, settings, replay_batch(model, settings) if replay else 1)
+        self._height = settings.camera_height
         self.set_camera(camera)
         self.reset()
 
     def set_camera(self, camera: Camera | None) -> None:
         """Give or change the calibration; cheap when it is the same. None has the focal length estimated."""
-        self._camera, self._pre = camera, None
+        self._intake.camera = camera
 
     def set_mount(self, height: float = 0.0, rotation: int = 0) -> None:
         """What a frame tree says of the height and upright turn. Settings win; a model uses what it can."""
-        self._height = self.settings.camera_height or height
+        self._height = self.settings.camera_height or height * self.spec.matches
+        self._intake.mount_rotation = rotation
 
     def add_wheel_speed(self, stamp: float, speed: float) -> None:
         """The camera's own speed in m/s by another sensor, from which to take the scale."""
+        self._wheels.add(stamp, speed)
 
     def reset(self) -> None:
         """Forget all motion: the next frame is the origin."""
-        self._last: Estimate | None = None
-        self._base = np.eye(4)
-        self._stamps: deque[float] = deque()
-        self._fuser = Fuser()
-        self._dropped = 0
-        self._old: Any = None
+        ring, settings = Ring(self._model), self.settings
+        self._tracker = (PairTracker if self.spec.matches else FrameTracker)(ring, settings.window_step)
+        self._chunk = ring.batch * (settings.window_step if ring.batch > 1 else 1)
+        self._health = Health(settings.identical_frames)
+        self._admission = Admission(settings.max_gap, self._health)
+        self._wheels = Wheels()
+        self._scale = Scale(settings.scale, self._wheels)
+        self._trajectory, self._uncertainty = Trajectory(), Uncertainty()
+        self._last = Estimate(math.nan, np.eye(4), np.zeros(6), UNKNOWN, UNKNOWN, State.STARTING)
+        self._frame: Prepared | None = None
+        self._seen_stamp = 0.0
 
     def restart(self) -> None:
         """Hold the pose and start a new window with the next frame, whatever its stamp: after a pause, say."""
+        self._admission.restart()
 
     def prepare(self, image: np.ndarray) -> Prepared:
         """The image's part of `track`, for a reader thread to do ahead."""
-        height, width = image.shape[:2]
-        if self._pre is None:
-            camera = self._camera or Camera.from_field_of_view(width, height, 70)
-            self._pre = Preprocessor(self.spec, camera.fitted_to(width, height))
-        return Prepared(self._pre(image), self._pre)
+        return self._intake.prepare(image)
 
     def track(self, image: np.ndarray | Prepared, stamp: float) -> Estimate:
-        """image: (H, W) grey or (H, W, 3) RGB, 8 bits. stamp: seconds. A bad image raises InputError."""
-        frame = image if isinstance(image, Prepared) else self.prepare(image)
-        last, engine, encode, decode = self._last, self._model.engine, self._model.encode, self._model.decode
-        if last and not stamp > last.stamp:
-            self._dropped += 1
+        """image: (H, W) grey or (H, W, 3) RGB, 8 or 16 bits. stamp: seconds. A bad image raises InputError."""
+        return self._track([(image, stamp)])[0]
+
+    def track_many(self, frames: Iterable[Frame]) -> Iterator[Estimate]:
+        """One estimate for each (image, stamp), in order, the same as `track` gives."""
+        frames = iter(frames)
+        while chunk := list(islice(frames, self._chunk)):
+            yield from self._track(chunk)
+
+    def _track(self, frames: Sequence[Frame]) -> list[Estimate]:
+        prepared = [(x if isinstance(x, Prepared) else self.prepare(x), float(stamp)) for x, stamp in frames]
+        arrivals = [self._admission.receive(frame, stamp) for frame, stamp in prepared]
+        self._scale.height_known = self._height > 0
+        sightings = iter(self._tracker.follow([arrival.shot for arrival in arrivals if arrival.usable], self._height))
+        return [self._place(arrival, next(sightings) if arrival.usable else None) for arrival in arrivals]
+
+    def _place(self, arrival: Arrival, sighting: Sighting | None) -> Estimate:
+        (frame, stamp, first), last = arrival.shot, self._last
+        if arrival.dropped:
             return replace(last, dropped=True, reason="the stamp does not advance", final=[])
-        dt, c = stamp - last.stamp if last else 0.05, frame.source.camera
-        engine.write(encode.inputs[0], frame.pixels[None])
-        engine.write(encode.inputs[2], np.array([[c.fx, c.fy, c.cx, c.cy, dt, self._height, 0]]))
-        for _ in range(1 if last else 2):
-            encode.run()
-            encode.inputs[1][...] = encode.outputs[0]
-        ring = decode.inputs[0]
-        if not last:
-            ring[...] = encode.outputs[1]
-            eye = np.eye(6)
-            self._last = Estimate(
-                stamp, np.eye(4), np.zeros(6), eye, eye, State.STARTING, final=[StampedPose(stamp, np.eye(4))]
-            )
-            return self._last
-        ring[0, :-1] = ring[0, 1:] * 1
-        ring[:, -1] = encode.outputs[1]
-        decode.run()
-        w = WindowEstimate(*(engine.read(x)[0] for x in decode.outputs))
-        depth = 0.0 if w.log_depth is None else w.log_depth
-        if w.log_depth is not None and not self._height:
-            lengths, weight = np.linalg.norm(w.translation, axis=1), w.depth_error**-2
-            mass = weight
-            if self._old:
-                old, before, mass = self._old
-                noise = w.translation_error[:-1].sum()
-                carried = before + np.log((old + noise) / (lengths[:-1].sum() + noise))
-                mass = mass * np.exp(-dt / 2) + weight
-                depth = carried + (depth - carried) * weight / mass
-            self._old = lengths[1:].sum(), depth, mass
-        final = []
-        if len(self._stamps) == PAIRS:
-            self._base = self._base @ self._fuser.motions[0]
-            final.append(StampedPose(self._stamps.popleft(), self._base))
-        self._stamps.append(stamp)
-        self._fuser.add(w._replace(rotation=procrustes(w.rotation), translation=w.translation * np.exp(depth)))
-        twist = se3_log(self._fuser.motions[-1]) / dt
-        self._last = Estimate(stamp, self.finish()[-1].pose, twist, np.eye(6), np.eye(6), State.TRACKING, final=final)
+        self._frame = frame
+        if arrival.fault == REPEATED and last.state != State.LOST:
+            return self._coast(stamp)
+        if first or sighting is None or sighting.lost:
+            return self._hold(stamp, sighting or Sighting(lost=arrival.fault), anew=sighting is not None)
+
+        self._scale.update(sighting)
+        self._scale.measure(sighting, stamp)
+        # From the tracker's unit and upright axes to metres and the camera's.
+        to_camera = frame.source.camera_from_upright
+        since_key = to_camera @ sighting.since_key @ to_camera.T
+        since_key[:3, 3] *= self._scale.metres
+        (self._trajectory.extend if sighting.admitted else self._trajectory.follow)(stamp, since_key)
+        if sighting.window:
+            self._fuse(sighting.window)
+        convert = adjoint(to_camera) * np.repeat([self._scale.metres, 1], 3)
+        twist, noise = convert @ sighting.twist, convert @ sighting.twist_covariance @ convert.T
+
+        state, reason = self._health.judge(sighting, stamp)
+        seconds, self._seen_stamp = stamp - self._seen_stamp, stamp
+        covariance = self._uncertainty.moved(twist, noise, seconds, self._sigma, bool(sighting.doubt))
+        return self._publish(stamp, twist, covariance, state, reason)
+
+    def _fuse(self, window: WindowEstimate) -> None:
+        assert self._frame
+        turn, metres = self._frame.source.camera_from_upright[:3, :3], self._scale.metres
+        rotation, translation = turn @ window.rotation @ turn.T, window.translation @ turn.T * metres
+        self._trajectory.fuse(
+            WindowEstimate(rotation, translation, window.rotation_error, window.translation_error * metres)
+        )
+
+    def _coast(self, stamp: float) -> Estimate:
+        """A repeated frame says nothing, so the camera is taken to go on as it was."""
+        last = self._last
+        self._trajectory.follow(stamp, self._trajectory.since_key @ se3_exp(last.twist * (stamp - last.stamp)))
+        return self._publish(stamp, last.twist, last.twist_covariance * 2, last.state, last.reason)
+
+    def _hold(self, stamp: float, sighting: Sighting, anew: bool) -> Estimate:
+        """With `anew` the tracker has made this frame its key."""
+        if anew:
+            self._trajectory.settle()
+            self._scale.loosen()
+            self._seen_stamp = stamp
+        self._trajectory.follow(stamp, self._trajectory.since_key)
+        if stamp > self._last.stamp:
+            self._uncertainty.missed(stamp - self._last.stamp)
+        state, reason = self._health.judge(sighting, stamp) if sighting.lost else (State.STARTING, "")
+        return self._publish(stamp, np.zeros(6), UNKNOWN, state, reason)
+
+    def _publish(self, stamp: float, twist: np.ndarray, covariance: np.ndarray, state: State, reason: str) -> Estimate:
+        pose = self._trajectory.pose
+        drift = self._uncertainty.of_pose(pose, self._sigma)
+        if state == State.LOST:
+            drift, covariance = drift + UNKNOWN, UNKNOWN
+        final = self._trajectory.take_final()
+        self._last = Estimate(stamp, pose, twist, drift, covariance, state, reason, final=final)
         return self._last
 
-    def track_many(self, frames: Iterable[tuple[np.ndarray | Prepared, float]]) -> Iterator[Estimate]:
-        """One estimate for each (image, stamp), in order, the same as `track` gives."""
-        return (self.track(*frame) for frame in frames)
+    @property
+    def _sigma(self) -> float:
+        return math.hypot(self._scale.sigma, self._tracker.focal_sigma)
 
     def finish(self) -> list[StampedPose]:
-        """The poses that are not final yet, at their best."""
-        pose, poses = self._base, []
-        for stamp, motion in zip(self._stamps, self._fuser.motions[PAIRS - len(self._stamps) :]):
-            pose = pose @ motion
-            poses.append(StampedPose(stamp, pose))
-        return poses
+        """The poses that are not final yet, at their best. Any frame after this starts a new window."""
+        if window := self._tracker.flush():
+            self._fuse(window)
+        self._trajectory.settle()
+        self.restart()
+        return self._trajectory.take_final()
 
     def status(self) -> Status:
-        return Status(self._model.description, "model's guess", None, "calibration", (), self._dropped, 0)
+        timeline, source = self._admission.timeline, self._frame.source if self._frame else None
+        focal, origin, warnings = self._tracker.lens(source)
+        if self._last.state == State.TRACKING and self._last.reason:
+            warnings = (*warnings, self._last.reason)
+        return Status(
+            self._model.description, self._scale.source, focal, origin, warnings, timeline.dropped, timeline.restarts
+        )
 
     def view(self) -> View | None:
-        """What the model saw in the last frame, drawn only when asked for. None before the second frame."""
-        return None
+        """What the model saw in the last frame, drawn only when asked for. None before the first."""
+        if not self._frame:
+            return None
+        if not isinstance(self._tracker, PairTracker):
+            return View(view.draw(self._frame.pixels, None), np.zeros((0, 3), np.float32))
+        source, from_key = self._frame.source, inverse(self._trajectory.since_key)
+        points = view.points(self._tracker.scene, source.camera) @ source.camera_from_upright[:3, :3].T
+        points = points * self._scale.metres @ from_key[:3, :3].T + from_key[:3, 3]
+        return View(view.draw(self._frame.pixels, self._tracker.flow), points.astype(np.float32))
+
+
+def _odometry_settings(settings: Settings | None) -> dict[str, Any]:
+    """The node's settings extend these with its own."""
+    return {name: getattr(settings, name) for name in asdict(Settings())} if settings else {}

@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from fvo_ros.model.small.filters import blur, pool, resize, sum3, warp
 from fvo_ros.model.spec import SIZE
 
 CELLS = 28
@@ -23,30 +24,8 @@ class Features(NamedTuple):
 FEATURE_SHAPES = ((64, 14, 14), (48, CELLS, CELLS), (1, SIZE // 2, SIZE // 2), (1, SIZE, SIZE))
 
 
-def cell_centres(cells: int, device: torch.device) -> Tensor:
-    """(2, cells, cells) in pixels of the input image, x first."""
-    axis = (torch.arange(cells, device=device, dtype=torch.float32) + 0.5) * (SIZE / cells) - 0.5
-    return torch.stack([axis.expand(cells, cells), axis[:, None].expand(cells, cells)])
-
-
 def _conv(inputs: int, outputs: int, stride: int = 1, dilation: int = 1) -> nn.Sequential:
     return nn.Sequential(nn.Conv2d(inputs, outputs, 3, stride, dilation, dilation), nn.ReLU())
-
-
-def _resize(x: Tensor, side: int) -> Tensor:
-    return x if x.shape[-1] == side else F.interpolate(x, (side, side), mode="bilinear", align_corners=False)
-
-
-def _blur(x: Tensor, size: int) -> Tensor:
-    return F.avg_pool2d(x, size, 1, size // 2, count_include_pad=False)
-
-
-def _warp(x: Tensor, flow: Tensor) -> tuple[Tensor, Tensor]:
-    """x sampled where the flow points, and whether that lies inside the image."""
-    side = x.shape[-1]
-    at = (cell_centres(side, x.device) + _resize(flow, side) + 0.5) * (2 / SIZE) - 1
-    inside = (at.abs() < 1).float()
-    return F.grid_sample(x.float(), at.permute(0, 2, 3, 1), align_corners=False), inside[:, :1] * inside[:, 1:]
 
 
 class Match(nn.Module):
@@ -58,11 +37,11 @@ class Match(nn.Module):
 
     def __init__(self, cells: int, radius: int, context: int, width: int, last_dilation: int) -> None:
         super().__init__()
-        self.cells = cells
+        self.cells, self.radius = cells, radius
         y, x = torch.meshgrid(torch.arange(cells), torch.arange(cells), indexing="ij")
         dy, dx = torch.meshgrid(*[torch.arange(-radius, radius + 1)] * 2, indexing="ij")
         to_y, to_x = y.reshape(-1, 1) + dy.flatten(), x.reshape(-1, 1) + dx.flatten()
-        self.register_buffer("index", to_y.clamp(0, cells - 1) * cells + to_x.clamp(0, cells - 1), False)
+        self.register_buffer("index", (dy.flatten() + radius) * cells + to_x.clamp(0, cells - 1), False)
         self.register_buffer("inside", ((to_y >= 0) & (to_y < cells) & (to_x >= 0) & (to_x < cells)).float(), False)
         self.register_buffer("offsets", torch.stack([dx.flatten(), dy.flatten()], 1).float(), False)
         self.mix = nn.Conv2d(dx.numel() + 2 + context, width, 1)
@@ -72,8 +51,12 @@ class Match(nn.Module):
         self.out = nn.Conv2d(width, 3, 3, padding=1)
 
     def forward(self, now: Tensor, before: Tensor, context: Tensor) -> tuple[Tensor, Tensor]:
-        now, before = (F.normalize(x.flatten(2).float(), dim=1, eps=1e-3) for x in (now, before))
-        score = (now.transpose(1, 2) @ before).gather(2, self.index.expand(len(now), -1, -1)).float() * self.inside
+        now, before = (F.normalize(x.float(), dim=1, eps=1e-3).permute(0, 2, 3, 1) for x in (now, before))
+        # Each row meets only the rows within the radius.
+        before = F.pad(before, (0, 0, 0, 0, self.radius, self.radius))
+        near = torch.cat([before[:, row : row + self.cells] for row in range(2 * self.radius + 1)], 2)
+        score = (now @ near.transpose(2, 3)).flatten(1, 2)
+        score = score.gather(2, self.index.expand(len(now), -1, -1)).float() * self.inside
         peak = ((score * 16).softmax(2) @ self.offsets).float()
         score, peak = (x.transpose(1, 2).unflatten(2, (self.cells, self.cells)) for x in (score, peak))
         hidden = self.mix(torch.cat([score * 2, peak, context], 1))
@@ -86,22 +69,24 @@ def photometric_terms(now: Tensor, before: Tensor, flow: Tensor) -> tuple[Tensor
     """Lucas-Kanade steps for each cell alone and with its neighbours, notes on them, and the flow's roughness."""
     pixel = SIZE // now.shape[-1]
     cell = SIZE // CELLS // pixel
-    moved, inside = _warp(before, flow)
-    both = F.pad((now + moved) / 2, (1, 1, 1, 1), mode="replicate")
-    gx = (both[..., 1:-1, 2:] - both[..., 1:-1, :-2]) / 2 * inside
-    gy = (both[..., 2:, 1:-1] - both[..., :-2, 1:-1]) / 2 * inside
-    gt = (now - moved) * inside
-    own = F.avg_pool2d(torch.cat([gx * gx, gx * gy, gy * gy, gx * gt, gy * gt, gt * gt], 1), cell)
+    moved, inside = warp(before, flow)
+    both = now + moved
+    gx = torch.cat([both[..., 1:], both[..., -1:]], 3) - torch.cat([both[..., :1], both[..., :-1]], 3)
+    gy = torch.cat([both[:, :, 1:], both[:, :, -1:]], 2) - torch.cat([both[:, :, :1], both[:, :, :-1]], 2)
+    gx, gy, gt = gx * inside, gy * inside, (now - moved) * inside
+    # The gradients are four times too large, which is cheaper to undo after pooling.
+    products = [(gx * gx, 16), (gx * gy, 16), (gy * gy, 16), (gx * gt, 4), (gy * gt, 4), (gt * gt, 1)]
+    own = torch.cat([pool(product, cell) / excess for product, excess in products], 1)
     steps, notes = [], []
-    for sums in (own, F.avg_pool2d(own, 3, 1, 1)):
+    for sums in (own, blur(own, 3, zero_border=True)):
         xx, xy, yy, xt, yt, tt = sums.split(1, 1)
         damping = 0.02 * (xx + yy) + 0.1 * tt + 1e-4
         xx, yy = xx + damping, yy + damping
         step = torch.cat([yy * xt - xy * yt, xx * yt - xy * xt], 1) / (xx * yy - xy * xy)
         steps.append(step * pixel)
         notes += [step * 2, torch.cat([xx, yy, tt + 1e-4], 1).log() / 3 + 1, xy / (xx * yy).sqrt()]
-    rough = flow - _blur(flow, 3)
-    notes += [rough.tanh(), F.avg_pool2d(inside, cell), (flow.abs().sum(1, keepdim=True) + 0.1).log() / 2]
+    rough = flow - blur(flow, 3)
+    notes += [rough.tanh(), pool(inside, cell), (flow.abs().sum(1, keepdim=True) + 0.1).log() / 2]
     return torch.cat(steps, 1), torch.cat(notes, 1), rough
 
 
@@ -141,10 +126,11 @@ class Encoder(nn.Module):
 
     def features(self, grey: Tensor) -> Features:
         """grey: (N, 1, 224, 224) from 0 to 1."""
-        tone = (grey - grey.mean((2, 3), keepdim=True)) / (grey.std((2, 3), keepdim=True) + 0.02)
-        detail = tone - _resize(_blur(F.avg_pool2d(tone, 2), 5), SIZE)
-        detail = detail / (_resize(_blur(F.avg_pool2d(detail.abs(), 8), 3), SIZE) + 0.05)
-        full = (detail + 2 * F.avg_pool2d(detail, 3, 1, 1)) / 3
+        tone = grey - grey.mean((2, 3), keepdim=True)
+        tone = tone / ((tone * tone).mean((2, 3), keepdim=True).sqrt() + 0.02)
+        detail = tone - resize(blur(F.avg_pool2d(tone, 2), 5), SIZE)
+        detail = detail / (resize(blur(pool(detail.abs(), 8), 3), SIZE) + 0.05)
+        full = detail * (1 / 3) + sum3(detail) * (2 / 27)
         fine = self.to8(torch.cat([tone * 0.5, detail * 0.7], 1))
         return Features(self.to16(fine), fine, F.avg_pool2d(full, 2), full)
 
@@ -154,9 +140,9 @@ class Encoder(nn.Module):
         The first two are flow x, y in pixels. The rest are (N, 5, 28, 28): flow, log sigma x, y, and correlation.
         """
         coarse, hidden = self.coarse(now.coarse, before.coarse, now.coarse)
-        flow = _resize(coarse.detach(), CELLS)
+        flow = resize(coarse.detach(), CELLS)
         context = torch.cat([now.fine, F.interpolate(hidden, scale_factor=2.0), flow / 16], 1)
-        step, hidden = self.fine(now.fine, _warp(before.fine, flow)[0], context)
+        step, hidden = self.fine(now.fine, warp(before.fine, flow)[0], context)
         flow = flow + step
         stages = [coarse, flow]
         levels = [(now.half, before.half), (now.full, before.full), (now.full, before.full)]

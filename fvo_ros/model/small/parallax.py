@@ -6,7 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from fvo_ros.model.small.encoder import CELLS, cell_centres
+from fvo_ros.model.small.encoder import CELLS
+from fvo_ros.model.small.filters import cell_centres
 
 
 class Parallax(NamedTuple):
@@ -17,8 +18,8 @@ class Parallax(NamedTuple):
     weight: Tensor  # (N, 784), each cell's share
 
 
-def _cross(a: Tensor, b: Tensor) -> Tensor:
-    return a.roll(-1, -1) * b.roll(1, -1) - a.roll(1, -1) * b.roll(-1, -1)
+def _cross(a: Tensor, b: Tensor, dim: int = -1) -> Tensor:
+    return a.roll(-1, dim) * b.roll(1, dim) - a.roll(1, dim) * b.roll(-1, dim)
 
 
 def rotation_matrix(rotvec: Tensor) -> Tensor:
@@ -31,37 +32,36 @@ def rotation_matrix(rotvec: Tensor) -> Tensor:
 
 def derotate(motion: Tensor, camera: Tensor) -> Parallax:
     """motion: (N, 5, 28, 28) from the encoder. camera: (N, 7), a CameraVector. Needs full float32."""
-    motion = motion.flatten(2).transpose(1, 2)
-    focal, centre = camera[:, None, :2], camera[:, None, 2:4]
-    xy = (cell_centres(CELLS, motion.device).flatten(1).T - centre) / focal
-    one = torch.ones_like(xy[..., :1])
-    now = F.normalize(torch.cat([xy, one], -1), dim=-1)
-    before = F.normalize(torch.cat([xy + motion[..., :2] / focal, one], -1), dim=-1)
-    sigma = motion[..., 2:4].exp()
-    weight = 1 / (sigma.sum(-1, keepdim=True) + 0.3) ** 2
-    weight = weight / weight.sum(1, keepdim=True)
+    motion = motion.flatten(2)  # cells last, so that every sum and product runs along memory
+    focal, centre = camera[:, :2, None], camera[:, 2:4, None]
+    xy = (cell_centres(CELLS, motion.device).flatten(1) - centre) / focal
+    now, before = (F.pad(at, (0, 0, 0, 1), value=1.0) for at in (xy, xy + motion[:, :2] / focal))
+    now, before = (ray / (ray * ray).sum(1, keepdim=True).sqrt() for ray in (now, before))
+    sigma = motion[:, 2:4].exp()
+    weight = 1 / (sigma.sum(1, keepdim=True) + 0.3) ** 2
+    weight = weight / weight.sum(2, keepdim=True)
 
     # Two Gauss-Newton steps. The 3 x 3 inverse is spelt out because no engine converts a solver.
-    normal = torch.eye(3, device=xy.device) - (weight[..., None] * now[..., None] * now[..., None, :]).sum(1)
+    weighted = weight * now
+    normal = torch.eye(3, device=xy.device) - (weighted[:, :, None] * now[:, None]).sum(-1)
     adjugate = _cross(normal.roll(-1, 1), normal.roll(1, 1))
     inverse = adjugate / ((adjugate[:, :1] * normal[:, :1]).sum(-1, keepdim=True) + 1e-9)
-    rotvec, back = torch.zeros_like(now[:, 0]), before
+    rotvec, back = torch.zeros_like(camera[:, :3]), before
     for _ in range(2):
-        rotvec = rotvec + (inverse * (weight * _cross(now, back)).sum(1, keepdim=True)).sum(-1)
-        back = (before[..., None] * rotation_matrix(rotvec)[:, None]).sum(2)
+        rotvec = rotvec + (inverse * _cross(weighted, back, 1).sum(-1)[:, None]).sum(-1)
+        back = (before[:, :, None] * rotation_matrix(rotvec)[..., None]).sum(1)
 
-    rest = back[..., :2] / back[..., 2:].clamp(min=0.1) - xy
-    size = (weight * (rest.square().sum(-1, keepdim=True) + 1e-14).sqrt()).sum(1, keepdim=True) + 1e-4
+    rest = back[:, :2] / back[:, 2:].clamp(min=0.1) - xy
+    size = (weight * ((rest * rest).sum(1, keepdim=True) + 1e-14).sqrt()).sum(2, keepdim=True) + 1e-4
     rest = rest / size
-    rest = rest / (1 + rest.square().sum(-1, keepdim=True) / 64).sqrt()
-    x, y, u, v = xy[..., :1], xy[..., 1:], rest[..., :1], rest[..., 1:]
-    moments = [2 * (x * u + y * v), 2 * (x * v - y * u), 2 * (x * u - y * v), 2 * (x * v + y * u)]
-    noise = [(sigma / focal / size).log() / 2, motion[..., 4:], (weight * CELLS**2).sqrt()]
-    cells = torch.cat([rest, xy * 2, *noise, *moments], -1)
+    rest = rest / (1 + (rest * rest).sum(1, keepdim=True) / 64).sqrt()
+    xu, yv, xv, yu = (2 * xy[:, i : i + 1] * rest[:, j : j + 1] for i, j in ((0, 0), (1, 1), (0, 1), (1, 0)))
+    noise = [(sigma / focal / size).log() / 2, motion[:, 4:], (weight * CELLS**2).sqrt()]
+    cells = torch.cat([rest, xy * 2, *noise, xu + yv, xv - yu, xu - yv, xv + yu], 1).transpose(1, 2)
 
     size = size[:, 0]
     seconds, height, guessed = camera[:, 4:5], camera[:, 5:6], camera[:, 6:]
     known = (height > 0).float()
     moved = [size.log() / 2 + 2.7, (rotvec / size / 4).asinh(), rotvec * 15]
     told = [(camera[:, :2] / 200).log() * 2, (seconds / 0.06).log(), known, (height + 1 - known).log(), guessed]
-    return Parallax(cells, torch.cat([*moved, *told], -1), rotvec, size, weight[..., 0])
+    return Parallax(cells, torch.cat([*moved, *told], -1), rotvec, size, weight[:, 0])
