@@ -108,11 +108,13 @@ def test_silence_and_loss_are_explained(robot):
     # Far more than the middleware's default buffers hold.
     large = compose.image(START, OPTICAL, np.zeros((1500, 2000, 3), np.uint8))
 
-    def remedy_named():
-        robot.publish(f"/c{IMAGES}", large, reliable=False)
-        return "make the camera's publisher reliable" in lossy.log
+    def loss_is_named():
+        for message in image, large:
+            robot.publish(f"/c{IMAGES}", message, reliable=False)
+        return "are lost in best-effort transport: make the camera's publisher reliable" in lossy.log
 
-    robot.until(remedy_named, "the remedy for lost images")
+    robot.until(loss_is_named, "the remedy for lost images")
+    assert int(lossy.diagnoses()["lost_in_transport"]) > 2
 
 
 def test_calibration_that_is_absent_all_zero_late_and_rectified(robot):

@@ -1,6 +1,6 @@
 """The node's parameters: the odometry's settings, and those that only ROS needs. Imports no ROS."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 
 from fvo_ros.errors import SettingsError
 from fvo_ros.frames import frame_name
@@ -47,7 +47,6 @@ class NodeSettings(Settings):
             raise SettingsError("wheel_odom_topic needs a base_frame, to carry the wheels' speed to the camera")
 
     def for_odometry(self, sim_time: bool) -> Settings:
-        settings = Settings(**{field.name: getattr(self, field.name) for field in fields(Settings)})
         # A parked robot in a noise-free simulator sends identical frames, and must not be locked for it.
         parked = sim_time and self.identical_frames == "auto"
-        return replace(settings, identical_frames="still") if parked else settings
+        return replace(self, identical_frames="still") if parked else self
