@@ -10,7 +10,7 @@ from fvo_ros.errors import SettingsError
 from fvo_ros.io.options import ReadOptions
 from fvo_ros.settings import Settings
 from fvo_ros.training import require
-from fvo_ros.training.recipe import Recipe, bundled_recipes, read_recipe
+from fvo_ros.training.recipe import PREPARING, Recipe, bundled_recipes, read_recipe
 
 if TYPE_CHECKING:
     from fvo_ros.training.run import Outcome
@@ -29,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--checkpoint-seconds", type=float, default=60, metavar="N", help="between checkpoints")
     recordings = parser.add_argument_group("the recordings")
     add_flags(recordings, ReadOptions, only=(*READING, "ground_truth", "ground_truth_frame"))
-    add_flags(recordings, Settings, only=("camera_height", "image_rotation", "mask", "bit_depth"))
+    add_flags(recordings, Settings, only=("camera_height", *PREPARING))
     add_flags(parser.add_argument_group("the recipe (flags override it, and it overrides these defaults)"), Recipe)
 
 
@@ -57,7 +57,9 @@ def run(args: argparse.Namespace) -> int:
     from fvo_ros.training.run import Plan, train
 
     recordings = tuple(path.expanduser() for path in args.recordings)
-    reading = from_flags(args, ReadOptions), from_flags(args, Settings), args.camera_height
+    settings = Settings.from_mapping({name: x for name, x in given(args, Settings).items() if name in PREPARING})
+    Settings(camera_height=args.camera_height or 0.0)  # checks its range
+    reading = from_flags(args, ReadOptions), settings, args.camera_height
     folder = (args.output or Path("fvo_runs") / Path(name).stem).expanduser()
     with stopping() as stop:
         plan = Plan(recipe, args.start, recordings, *reading)

@@ -8,19 +8,17 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
-from fvo_ros.camera import Camera
 from fvo_ros.errors import InputError
-from fvo_ros.geometry import inverse, rigid
+from fvo_ros.geometry import inverse
 from fvo_ros.io.options import ReadOptions
 from fvo_ros.io.recording import Recording
 from fvo_ros.io.sources import open_recording
 from fvo_ros.io.trajectories import Trajectory
 from fvo_ros.metrics import distances
-from fvo_ros.model.spec import FRAMES, PAIRS, Spec
-from fvo_ros.preprocess import Preprocessor
+from fvo_ros.model.spec import FRAMES, PAIRS, CameraVector, Spec
+from fvo_ros.odometry.intake import Intake
 from fvo_ros.settings import Settings
 from fvo_ros.training.scenes.dice import Dice
-from fvo_ros.training.scenes.furniture import about_z
 
 _LONGEST_PAIR = 0.41  # seconds: with a longer stride, frames of a vehicle no longer overlap enough to match
 _LEAST_PATH = 0.1  # metres
@@ -67,21 +65,16 @@ class Source:
 
     def prepared(self, spec: Spec, settings: Settings) -> Iterator[tuple[np.ndarray, float, np.ndarray, tuple]]:
         """Each training frame that has a pose: the model's input, its stamp, its upright pose and its camera."""
-        recording, size, last = self.recording, None, -np.inf
-        rotation = recording.rotation if settings.image_rotation < 0 else settings.image_rotation
-        upright = rigid(about_z(-np.radians(rotation)), 0)
+        recording, intake, last = self.recording, Intake(spec, settings), -np.inf
+        intake.camera, intake.mount_rotation = recording.camera, recording.rotation
         frames = recording.frames(spec.matches, settings.bit_depth)
         for stamp, image in takewhile(lambda frame: frame.stamp < self.split, frames):
             (pose,), (found,) = self.truth.at([stamp])
-            if not found or stamp <= last:
-                continue
-            if size != image.shape[1::-1]:
-                size = image.shape[1::-1]
-                given = recording.camera if spec.matches else None
-                camera = given.fitted_to(*size) if given else Camera.from_field_of_view(*size, 70)
-                prepare = Preprocessor(spec, camera, rotation)
-            last, seen = stamp, prepare.camera
-            yield prepare(image), stamp, pose @ upright, (seen.fx, seen.fy, seen.cx, seen.cy, 0, self.height, 0)
+            if found and stamp > last:
+                frame, last = intake.prepare(image), stamp
+                seen = frame.source.camera
+                camera = CameraVector(seen.fx, seen.fy, seen.cx, seen.cy, 0, self.height, 0)
+                yield frame.pixels, stamp, pose @ frame.source.camera_from_upright, camera
 
 
 def store(sources: Sequence[Source], spec: Spec, settings: Settings, folder: Path) -> None:
@@ -112,13 +105,13 @@ class Footage:
         self._interval = (stamps[self._starts + PAIRS] - stamps[self._starts]) / PAIRS
         self.images = np.memmap(folder / "images", np.uint8, "r").reshape(len(self.frames), *spec.image_shape)
 
-    def draw(self, dice: Dice, count: int, uneven: bool) -> np.ndarray:
-        """(count, 8) frame numbers. `uneven` lets some windows vary their stride, as the odometry's do."""
+    def draw(self, dice: Dice, count: int) -> np.ndarray:
+        """(count, 8) frame numbers. Some windows vary their stride, as the odometry's do."""
         chosen = dice.integers(len(self._starts), size=(count, 1))
         starts = self._starts[chosen]
         longest = np.minimum(self._room[starts] // PAIRS, _LONGEST_PAIR // self._interval[chosen])
         longest = longest.clip(1, self.max_stride).astype(int)
-        jitter = dice.chance(0.4 * uneven, (count, 1)) * dice.integers(-1, 2, (count, PAIRS))
+        jitter = dice.chance(0.4, (count, 1)) * dice.integers(-1, 2, (count, PAIRS))
         strides = (dice.integers(1, longest + 1) + jitter).clip(1, longest)
         return np.concatenate([starts, starts + strides.cumsum(1)], 1)
 

@@ -68,7 +68,7 @@ class VitOnFootage(Task):
 
     def losses(self, steps: range) -> Iterator[Figures]:
         for step in steps:
-            windows = self._footage.draw(self.dice(step), self.recipe.batch, uneven=False)
+            windows = self._footage.draw(self.dice(step), self.recipe.batch)
             slots, motions = self._slots[windows], self.tensor(self._footage.motions(windows))
             with self.mixed():
                 estimate = self._decode(slots)
@@ -78,7 +78,7 @@ class VitOnFootage(Task):
 
 def translation_statistics(footage: Footage) -> tuple[list[float], list[float]]:
     """The mean and deviation of the pairs that training draws. An axis without motion gets a floor."""
-    steps = footage.motions(footage.draw(Dice(0), 10_000, uneven=False))[..., :3, 3].reshape(-1, 3)
+    steps = footage.motions(footage.draw(Dice(0), 10_000))[..., :3, 3].reshape(-1, 3)
     return steps.mean(0).tolist(), np.maximum(steps.std(0), 0.01 * np.abs(steps).sum(1).mean() + 1e-6).tolist()
 
 
@@ -107,7 +107,7 @@ class SmallOnFootage(Task):
         footage, batch = self._footage, self.recipe.batch
         for step in steps:
             dice = self.dice(step)
-            windows = footage.draw(dice, batch, uneven=True)
+            windows = footage.draw(dice, batch)
             flow = self._flows[windows[:, :-1] * footage.max_stride + np.diff(windows) - 1]
             flows = Flows(flow, self.tensor(footage.motions(windows)), self.tensor(footage.cameras(windows)))
             flows, log_focal, guessed = flows.mirrored(self.tensor(dice.chance(0.5, batch)) > 0).misinformed(dice)

@@ -76,8 +76,10 @@ class OnScenes(Task):
         radiance = radiance.where(self.tensor(fault) > 0.002, radiance.roll(1, 0))
         lit = self.tensor(fault < 0.997)
         blank = self.tensor(dice.uniform(-0.5, 1.2, windows))
-        optics = (self.tensor(dice.uniform(*limits, windows)) for limits in [(0, 0.22), (0.42, 0.85), (-0.2, 0.9)])
-        sensor = Sensor(1, *optics, self.tensor(dice.spread(0.001, 0.015, windows)))
+        vignette, gamma, softness = self.tensor(dice.uniform((0, 0.42, -0.2), (0.22, 0.85, 0.9), (*windows, 3))).unbind(
+            -1
+        )
+        sensor = Sensor(1, vignette, gamma, softness, self.tensor(dice.spread(0.001, 0.015, windows)))
         random = torch.Generator(self.device).manual_seed(int(dice.integers(2**63)))
         normal = torch.randn(radiance.shape, generator=random, device=self.device)
         return sensor.develop(blank.lerp(radiance * gain, lit), self._off_axis, normal) / 255
@@ -119,8 +121,7 @@ class OnScenes(Task):
     def losses(self, steps: range) -> Iterator[Figures]:
         # A GPU would wait for the worlds if they were made in this process.
         workers = min(4, os.cpu_count() or 1) if self.device.type == "cuda" else 0
-        numbers: Any = steps
-        plans = DataLoader(numbers, batch_size=None, num_workers=workers, collate_fn=self.plan)
+        plans: Any = DataLoader(steps, None, num_workers=workers, collate_fn=self.plan)  # type: ignore[arg-type]
         for step, (fresh, dice) in zip(steps, plans):
             flow, pose = self._encoder_figures(step, fresh, dice), self._decoder_figures(step, dice)
             yield flow | pose | {"loss": flow["loss"] + pose["loss"]}

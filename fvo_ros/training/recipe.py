@@ -8,6 +8,7 @@ from fvo_ros.errors import SettingsError
 from fvo_ros.settings import Checked, setting
 
 FORMAT = 1  # of recipes, and of a run's folder
+PREPARING = ("image_rotation", "mask", "bit_depth")  # the odometry's settings that change what a model sees
 
 
 @dataclass(frozen=True)

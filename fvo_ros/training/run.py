@@ -25,11 +25,13 @@ from fvo_ros.settings import Settings
 from fvo_ros.training.footage import Footage, Source, store
 from fvo_ros.training.on_footage import SmallOnFootage, VitOnFootage, translation_statistics
 from fvo_ros.training.on_scenes import OnScenes
-from fvo_ros.training.recipe import FORMAT, Recipe
+from fvo_ros.training.recipe import FORMAT, PREPARING, Recipe
 from fvo_ros.training.scoring import Score, score
 from fvo_ros.training.task import Task
 from fvo_ros.training.team import Team
-from fvo_ros.training.trainer import Trainer
+from fvo_ros.training.trainer import CHECKPOINT, Trainer
+
+_MODEL = "model.safetensors"
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,7 @@ class Plan:
     def entries(self, team: Team) -> dict[str, Any]:
         """As JSON values. A model goes by its content, so that a changed file is noticed."""
         start = self.start and hashlib.sha256(find_model(self.start).path.read_bytes()).hexdigest()
-        reading = {name: getattr(self.settings, name) for name in ("image_rotation", "mask", "bit_depth")}
+        reading = {name: getattr(self.settings, name) for name in PREPARING}
         inputs = {"recordings": [str(path.resolve()) for path in self.recordings], "camera_height": self.height}
         run = {"format": FORMAT, "from": start, "processes": team.size}
         return run | asdict(self.recipe) | inputs | asdict(self.options) | reading
@@ -80,25 +82,26 @@ class Outcome(NamedTuple):
 
 @contextmanager
 def _claimed(folder: Path, entries: dict[str, Any]) -> Iterator[None]:
-    """A new folder, or one that holds this same run and is not in use."""
-    path = folder / "run.json"
-    if not path.is_file():
-        if folder.exists() and any(file.name != "run.partial" for file in folder.iterdir()):
-            raise OutputError(f"{folder} holds other files: give a new folder with -o")
-        folder.mkdir(parents=True, exist_ok=True)
-        path.with_suffix(".partial").write_text(json.dumps(entries, indent=1) + "\n")
-        path.with_suffix(".partial").replace(path)
-    with path.open() as file:
+    """A folder that is not in use, and holds nothing, this same run, or one that failed before its first checkpoint."""
+    path = folder / "training.json"
+    if not path.is_file() and folder.exists() and any(folder.iterdir()):
+        raise OutputError(f"{folder} holds other files: give a new folder with -o")
+    folder.mkdir(parents=True, exist_ok=True)
+    with path.open("a+") as file:
         try:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            saved = dict(json.load(file))
         except BlockingIOError:
             raise OutputError(f"another fvo train is using {folder}") from None
+        try:
+            saved = dict(json.loads(path.read_text()))
         except (ValueError, TypeError):
-            raise OutputError(f"{path} does not describe a training run: give a new folder with -o") from None
-        for name, value in entries.items():
-            if saved.get(name) != value:
-                raise OutputError(f"{folder} holds a run that differs in '{name}': give a new folder with -o")
+            saved = {}
+        if different := next((name for name, value in entries.items() if saved.get(name) != value), None):
+            if (folder / CHECKPOINT).exists() or (folder / _MODEL).exists():
+                raise OutputError(f"{folder} holds a run that differs in '{different}': give a new folder with -o")
+            for stale in folder.glob("cache-*"):
+                shutil.rmtree(stale)
+            path.write_text(json.dumps(entries, indent=1) + "\n")
         yield
 
 
@@ -129,7 +132,7 @@ def train(
     plan: Plan, folder: Path, seconds: float = float("inf"), checkpoint_seconds: float = 60, stop: Event | None = None
 ) -> Outcome | None:
     """Start the run, or resume it. After `seconds` or `stop` it pauses. Only the leading process gets an outcome."""
-    spec, model = plan.spec(), folder / "model.safetensors"
+    spec, model = plan.spec(), folder / _MODEL
     sources = [Source.open(path, plan.options, spec, plan.recipe.held_out, plan.height) for path in plan.recordings]
     network = _network(plan)
     with Team() as team, _claimed(folder, plan.entries(team)) if team.leads else nullcontext():

@@ -19,6 +19,7 @@ from fvo_ros.training.task import Task
 
 log = logging.getLogger(__name__)
 
+CHECKPOINT = "checkpoint.pt"
 _LOG_STEPS = 10
 _LOG_SECONDS = 10
 
@@ -26,7 +27,7 @@ _LOG_SECONDS = 10
 class Trainer:
     def __init__(self, task: Task, folder: Path) -> None:
         self.task, self.team, self.step = task, task.team, 0
-        self._folder, self._checkpoint = folder, folder / "checkpoint.pt"
+        self._folder, self._checkpoint = folder, folder / CHECKPOINT
         parts = [(part, peak) for part, peak in task.parts if peak]
         self._weights = [[w for w in part.parameters() if w.requires_grad] for part, _ in parts]
         self._optimisers = [each for part, peak in parts for each in optimisers(part, peak, task.recipe)]

@@ -10,7 +10,8 @@ from fvo_ros.training.scenes import rays
 from fvo_ros.training.scenes.world import Job
 
 # Nothing in it allocates, so numba's reference counting (_nrt) would only cost time.
-_band = njit(cache=True, nogil=True, fastmath=True, error_model="numpy", _nrt=False)(rays.band)
+_OPTIONS: dict = {"cache": True, "nogil": True, "fastmath": True, "error_model": "numpy", "_nrt": False}
+_band = njit(**_OPTIONS)(rays.band)
 
 
 def render(job: Job, bank: np.ndarray, height: int, width: int, cell: int = 0) -> tuple[np.ndarray, np.ndarray]:

@@ -1,5 +1,8 @@
 """Runs the ray caster on an NVIDIA GPU: a thread for each tile, then for each pixel, then for each cell."""
 
+# numba's type hints misdescribe cuda.grid.
+# mypy: disable-error-code="call-arg,var-annotated"
+
 from numba import cuda
 
 from fvo_ros.training.scenes import rays

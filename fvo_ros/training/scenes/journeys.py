@@ -103,11 +103,11 @@ def _passers_by(dice: Dice, path: Path, cars: bool) -> np.ndarray:
     knots = np.arange(0, len(path.poses), max(1, round(3 / path.step)))
     count, ahead = len(knots), path.poses[knots, :3, 2]
     facing = np.arctan2(ahead[:, 1], ahead[:, 0])
-    forward = dice.uniform(*((10, 30) if cars else (1.5, 4)), (count, 1))
+    forward = dice.uniform(1.5, 4, (count, 1)) * (7 if cars else 1)
     aside = 3.3 if cars else dice.normal(0, 0.5, (count, 1))
     places = path.positions[knots] + heading(facing) * forward + heading(facing + np.pi / 2) * aside
     course = facing + (np.pi if cars else dice.uniform(0, 2 * np.pi, count))
-    velocities = heading(course) * dice.uniform(*((6, 14) if cars else (0.5, 1.4)), (count, 1))
+    velocities = heading(course) * dice.uniform(0.5, 1.4, (count, 1)) * (10 if cars else 1)
     return travellers(dice, places - velocities * (knots[:, None] * path.step), velocities, course, cars)
 
 

@@ -14,7 +14,10 @@ from numpy import uint32 as u32
 
 from fvo_ros.training.scenes.records import CEILING, FLOOR, TEXTURE, TILE, WALLS
 
-Vector = Array = Record = Real = Any
+Vector = Any
+Array = Any
+Record = Any
+Real = Any
 SAMPLES = 4  # rays a pixel, spread over its area and its exposure
 ZERO, HALF, ONE, TINY = f32(0), f32(0.5), f32(1), f32(1e-12)
 _PER_LN_2 = f32(1 / math.log(2))
@@ -204,7 +207,7 @@ def cast(shot: Record, solids: Array, listed: Array, eye: Vector, direction: Vec
 
 
 @inlined
-def bilinear(bank: Array, texture: int, level: int, u: Real, v: Real) -> Real:
+def bilinear(bank: Array, texture: int, level: Any, u: Real, v: Real) -> Real:
     side = TEXTURE >> level
     start, mask = 0x55555 & -4 * side * side, side - 1  # the finer levels hold 4**9 + 4**8 + ... texels
     u, v = u * (f32(side) * f32(1 / TEXTURE)) - HALF, v * (f32(side) * f32(1 / TEXTURE)) - HALF
