@@ -134,7 +134,8 @@ class Benchmark:
                 self._score(result, "live", recording, matched, np.asarray(run.records["twist"]))
                 if run.final:
                     self._score(result, "final", recording, Matched.of(run.final, truth))
-                if factor := result.accuracy["final" if run.final else "live"].get("scale_factor"):
+                factor = result.accuracy["final" if run.final else "live"].get("scale_factor")
+                if factor and run.scale_source != "wheel odometry":  # which the setting does not act on
                     result.fitted_scale = factor * (settings.scale or 1)
         finally:
             save_run(folder, run, recording, vars(result))

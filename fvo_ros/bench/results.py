@@ -108,6 +108,6 @@ def as_text(table: Table) -> str:
 
 
 def scale_advice(result: Result) -> str:
-    if not result.fitted_scale or result.setup["scale_source"] == "wheel odometry":
+    if not result.fitted_scale:
         return ""
-    return f"the setting scale: {result.fitted_scale:.3f} would have given the true distance"
+    return f"setting scale to {result.fitted_scale:.3f} would have given the true distance"

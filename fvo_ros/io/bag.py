@@ -38,10 +38,6 @@ def _inner(message: Any, field: str) -> Any:
     return getattr(outer, field, outer)
 
 
-def to_twist(twist: Any) -> np.ndarray:
-    return np.array([getattr(rate, axis) for rate in (twist.linear, twist.angular) for axis in "xyz"])
-
-
 class Bag(Recording):
     def __init__(self, path: Path, options: ReadOptions, files: list[Path]) -> None:
         super().__init__(path, options)
@@ -145,7 +141,7 @@ class Bag(Recording):
         return np.array([self._stamp(message, message.decode()) for message in self.files.read(self.source)])
 
     def _camera_speed(self, wheels: Any) -> float:
-        twist = to_twist(_inner(wheels, "twist"))
+        twist = messages.to_twist(_inner(wheels, "twist"))
         frame = getattr(wheels, "child_frame_id", "") or self.options.base_frame
         base_from_wheels = self._tree.lookup(self.options.base_frame, frame)
         if not self.mount or base_from_wheels is None or not np.isfinite(twist).all():

@@ -19,8 +19,7 @@ from rclpy.node import Node
 from fvo_ros.bench.run import LIVE, Spool, live_record
 from fvo_ros.errors import FvoError
 from fvo_ros.geometry import adjoint, inverse
-from fvo_ros.io.bag import to_twist
-from fvo_ros.io.messages import split_seconds, to_matrix
+from fvo_ros.io.messages import split_seconds, to_matrix, to_twist
 from fvo_ros.io.options import ReadOptions
 from fvo_ros.io.sources import open_recording
 from fvo_ros.node.player import Player, ros_node
