@@ -11,8 +11,9 @@ import pytest
 import torch
 from support_models import calfvo_tensors, write_calfvo
 
+from fvo_ros import VisualOdometry
 from fvo_ros.errors import ModelError
-from fvo_ros.geometry import procrustes, rigid
+from fvo_ros.geometry import inverse, procrustes, rigid, so3_log
 from fvo_ros.model.files import find_model, save_model
 from fvo_ros.preprocess import central_square
 
@@ -95,6 +96,27 @@ def test_batched_windows_from_frames_encoded_once(golden, stand_in):
         assert error(poses(window.rotation, window.translation), want[f"{overlap}_metric_poses"]) <= 1e-5
         weights = torch.stack([1 / window.rotation_error, 0.5 / window.translation_error], -1)
         assert error(weights, want[f"{overlap}_weights"]) <= 1e-5
+
+
+@pytest.mark.parametrize(("overlap", "step", "batch"), [("overlap7", 1, 1), ("overlap5", 3, 1), ("overlap5", 3, 3)])
+@pytest.mark.parametrize("golden", TINY, indirect=True)
+def test_the_odometry_gives_the_authors_trajectory(golden, stand_in, overlap, step, batch, monkeypatch):
+    monkeypatch.setattr("fvo_ros.odometry.visual_odometry.replay_batch", lambda *_: batch)  # as on a GPU
+    model, want = golden
+    theirs, windows = want[f"{overlap}_trajectory"], want[f"{overlap}_windows"]
+    odometry = VisualOdometry(model=str(model.path), engine="torch", precision="float32", window_step=step, replay=True)
+    frames = [(frame, i / 10) for i, frame in enumerate(stand_in["frames"](len(theirs)))]
+    final = [pose for estimate in odometry.track_many(frames) for pose in estimate.final] + odometry.finish()
+    ours, theirs = (inverse(x[:-1]) @ x[1:] for x in (np.array([pose for _, pose in final]), theirs))
+
+    for pair in range(len(theirs)):
+        seen = want[f"{overlap}_metric_poses"][windows[:, :-1] == pair].astype(float)
+        spread, apart = (
+            np.linalg.norm(so3_log(theirs[pair, :3, :3].T @ x[..., :3, :3]), axis=-1).max() for x in (seen, ours[pair])
+        )
+        # Their chordal mean balances sin(angle) where ours balances the angle, which is at most angle^3 / 6 more.
+        assert apart <= spread**3 / 6 + 1e-5
+        assert error(ours[pair, :3, 3], theirs[pair, :3, 3]) <= 1e-4
 
 
 def test_preprocessing_is_exact_and_procrustes_mends_reflections(goldens, stand_in):
