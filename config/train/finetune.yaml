@@ -1,6 +1,6 @@
 # Adapts the decoder of the model given with --from to your recordings. With small it takes minutes on two CPU cores.
 format: 1
-steps: 400
+steps: 200
 batch: 8
 optimiser: adamw
 learning_rate: 0.0002

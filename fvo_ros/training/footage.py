@@ -98,22 +98,24 @@ class Footage:
     def __init__(self, folder: Path, spec: Spec, max_stride: int) -> None:
         self.frames, self.max_stride = np.load(folder / "frames.npy"), max_stride
         stretch, stamps = self.frames["stretch"], self.frames["stamp"]
-        self._room = np.searchsorted(stretch, stretch, "right") - 1 - np.arange(len(stretch))  # frames that follow
-        self._starts = np.flatnonzero(self._room >= PAIRS)
-        if not len(self._starts):
+        _, firsts, counts = np.unique(stretch, return_index=True, return_counts=True)
+        self._firsts, self._counts = firsts[counts >= FRAMES], counts[counts >= FRAMES]
+        if not len(self._firsts):
             raise InputError(f"no {FRAMES} frames in a row have poses outside the held-out part: record for longer")
-        self._interval = (stamps[self._starts + PAIRS] - stamps[self._starts]) / PAIRS
+        interval = (stamps[self._firsts + self._counts - 1] - stamps[self._firsts]) / (self._counts - 1)
+        self._longest = (
+            np.minimum((self._counts - 1) // PAIRS, _LONGEST_PAIR // interval).clip(1, max_stride).astype(int)
+        )
         self.images = np.memmap(folder / "images", np.uint8, "r").reshape(len(self.frames), *spec.image_shape)
 
     def draw(self, dice: Dice, count: int) -> np.ndarray:
         """(count, 8) frame numbers. Some windows vary their stride, as the odometry's do."""
-        chosen = dice.integers(len(self._starts), size=(count, 1))
-        starts = self._starts[chosen]
-        longest = np.minimum(self._room[starts] // PAIRS, _LONGEST_PAIR // self._interval[chosen])
-        longest = longest.clip(1, self.max_stride).astype(int)
+        stretch = dice.choice(len(self._counts), (count, 1), p=self._counts / self._counts.sum())
+        longest = self._longest[stretch]
         jitter = dice.chance(0.4, (count, 1)) * dice.integers(-1, 2, (count, PAIRS))
-        strides = (dice.integers(1, longest + 1) + jitter).clip(1, longest)
-        return np.concatenate([starts, starts + strides.cumsum(1)], 1)
+        offsets = (dice.integers(1, longest + 1) + jitter).clip(1, longest).cumsum(1)
+        starts = self._firsts[stretch] + dice.integers(self._counts[stretch] - offsets[:, -1:])
+        return np.concatenate([starts, starts + offsets], 1)
 
     def motions(self, windows: np.ndarray) -> np.ndarray:
         poses = self.frames["pose"][windows]

@@ -72,7 +72,7 @@ def read_recipe(name: str) -> dict[str, Any]:
         raise SettingsError(f"{path} is not valid YAML: {' '.join(str(error).split())[:300]}") from None
     if not isinstance(values, dict):
         raise SettingsError(f"{path} is not a recipe, which has lines such as 'steps: 1000'")
-    if (version := values.pop("format", FORMAT)) != FORMAT:
+    if (version := str(values.pop("format", FORMAT))) != str(FORMAT):
         raise SettingsError(f"{path} is in format {version}: update fvo_ros to read it")
     # Counts are often written as 2e5, which YAML reads as a float.
     return {key: int(x) if isinstance(x, float) and x.is_integer() else x for key, x in values.items()}
