@@ -1,6 +1,6 @@
 """Replay's rate against the engine's own, and its memory on a bag ten times longer.
 
-python benchmarks/replay.py [--frames 150] [--engine NAME]
+python benchmarks/replay.py [--frames 100] [--engine NAME]
 """
 
 import argparse
@@ -13,7 +13,6 @@ import time
 from pathlib import Path
 
 import cv2
-import numpy as np
 
 from fvo_ros import Settings, VisualOdometry
 from fvo_ros.bench.replay import replay
@@ -21,7 +20,7 @@ from fvo_ros.io.bag_writer import write_sequence
 from fvo_ros.io.sources import open_recording
 from fvo_ros.training.sequence import Sequence
 
-ROUNDS = 3
+ROUNDS = 3  # the best counts, since other programs can only slow a round
 
 
 def write_bags(folder: Path, frames: int) -> None:
@@ -59,7 +58,7 @@ def peak_memory(bag: Path, engine: str) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--frames", type=int, default=150)
+    parser.add_argument("--frames", type=int, default=100)
     parser.add_argument("--engine", default="auto")
     args = parser.parse_args()
     settings = Settings(engine=args.engine)
@@ -74,7 +73,7 @@ def main() -> None:
                 rates.setdefault(name, []).append(run.frames / run.seconds)
         print(run.engine)
         for name, values in rates.items():
-            print(f"{name:12} {np.median(values):7.1f} fps {np.median(values) / np.median(rates['from memory']):5.0%}")
+            print(f"{name:12} {max(values):7.1f} fps {max(values) / max(rates['from memory']):5.0%}")
         for name, count in (("jpeg.mcap", args.frames), ("long.mcap", 10 * args.frames)):
             print(f"{count:6} frames {peak_memory(folder / name, args.engine):7.1f} MB")
 

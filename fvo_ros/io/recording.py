@@ -20,6 +20,8 @@ from fvo_ros.odometry.mount import Mount, bare_mount
 
 log = logging.getLogger(__name__)
 
+_JPEG = b"\xff\xd8"
+
 
 class Frame(NamedTuple):
     stamp: float
@@ -35,8 +37,9 @@ Event = Frame | WheelSpeed | Camera  # a Camera is a calibration that has change
 
 
 def decode(message: Any, grey: bool, bit_depth: int) -> np.ndarray:
-    """Codecs round grey their own way, so colour comes first: the same frame then gives the same pixels in any form."""
-    image = decode_image(message, grey=grey and hasattr(message, "encoding"), bit_depth=bit_depth)
+    """Lossless codecs round grey their own way, so colour comes first: their frames then equal a raw topic's."""
+    direct = hasattr(message, "encoding") or bytes(message.data[:2]) == _JPEG
+    image = decode_image(message, grey=grey and direct, bit_depth=bit_depth)
     return cv2.cvtColor(image, cv2.COLOR_RGB2GRAY) if grey and image.ndim == 3 else image
 
 
