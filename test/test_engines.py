@@ -101,7 +101,7 @@ def test_float16_is_refused_where_it_has_no_use(model):
 def test_build_engine_leaves_a_cache_that_starts_without_torch(model, capsys):
     assert main(["build-engine", "--model", str(model.path)]) == 0
     printed = capsys.readouterr()
-    assert re.search(r"engine +onnxruntime on CPU, float32 \(.+\)\nposes +within", printed.out)
+    assert re.search(r"engine +onnxruntime on CPU, float32 \(.+\)\nposes +match", printed.out)
     assert re.search(r"on this CPU expect about [\d.]+ frames a second", printed.err)
     code = f"""import sys, numpy, fvo_ros
 odometry = fvo_ros.VisualOdometry(model={str(model.path)!r})
@@ -208,7 +208,7 @@ def test_an_engine_with_wrong_poses_is_refused(model):
         def write(self, buffer, array):
             super().write(buffer, array[:, ::-1] if array.ndim == 3 else array)
 
-    with pytest.raises(Unfit, match="its poses are off by"):
+    with pytest.raises(Unfit, match="its poses are off"):
         Builder(model, 1, 0).on(Mirroring("float32", 0, gpu=False))
 
 

@@ -71,13 +71,13 @@ class Builder:
         if not difference.within(
             check.TOLERANCE["exact" if engine.exact and engine.precision == "float32" else "rounded"]
         ):
-            how = f"are off by {difference}" if difference.degrees <= 180 else "are not finite"
-            raise Unfit(f"its poses {how}, against PyTorch in float32")
-        return replace(compiled, agreement=f"within {difference} of PyTorch in float32")
+            how = f"are off PyTorch's in float32 by {difference}" if difference.degrees <= 180 else "are not finite"
+            raise Unfit(f"its poses {how}")
+        return replace(compiled, agreement=f"match PyTorch in float32 to {difference}")
 
     def on(self, engine: Engine) -> CompiledModel:
         if (engine.name, engine.device, engine.precision) == ("torch", "CPU", "float32"):
-            return replace(assemble(self.model, engine, self.batch, Path()), agreement="this is the reference")
+            return replace(assemble(self.model, engine, self.batch, Path()), agreement="are the reference")
         key = {"engine": str(engine), "weights": cache.digest(self.model.path), "batch": str(self.batch)}
         with cache.entry(engine.name, key | {"code": _code_digest(self.model)} | engine.versions()) as entry:
             compiled = None
