@@ -137,7 +137,7 @@ def test_neither_a_corrected_mount_nor_a_joint_while_lost_moves_the_base():
     base.update(estimate(0, np.eye(4)), Mount(optical(x=0.1)))
     np.testing.assert_allclose(base.update(estimate(1, np.eye(4)), Mount(optical(x=0.5), moves=True)).pose, np.eye(4))
     held = base.update(estimate(2, np.eye(4), state=State.LOST), Mount(optical(yaw=40), moves=True))
-    assert np.allclose(held.pose, np.eye(4)) and not held.twist.any()
+    assert (held.pose == np.eye(4)).all() and not held.twist.any()
 
 
 def test_the_covariance_is_that_of_sampled_base_poses():

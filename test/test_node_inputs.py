@@ -153,7 +153,10 @@ def test_stamps_that_repeat_gap_and_loop(robot):
     assert np.mean([twist(m)[0] for m in thinned]) == pytest.approx(true_speed, rel=0.15)
     odometry += thinned + robot.play(node, clip, slice(44, 50), shift=2)
     node.diagnoses(restarts=1)
-    looped = robot.play(node, clip, slice(0, 10))
+    # One stamp from the past may be a glitch; the next shows that the bag has looped.
+    robot.publish(IMAGES, compose.image(clip.stamps[0], OPTICAL, clip.images[0]))
+    node.diagnoses(dropped_stamp=3)
+    looped = robot.play(node, clip, slice(1, 10))
     node.diagnoses(restarts=2, state="tracking")
     assert lengths(motions(poses(odometry + looped))).max() < 0.15
     robot.until(lambda: paths and 0 < to_seconds(paths[-1].header.stamp) < START + 1, "the new path")

@@ -94,7 +94,8 @@ class Tracker(threading.Thread):
         core = time.monotonic() - began
         if estimate.dropped:
             self.stale += 1
-            self.fault = estimate.reason if stamp else "the images' stamps are all zero: have the driver stamp them"
+            cause = estimate.reason if stamp else "the images' stamps are all zero, so have the driver stamp them"
+            self.fault = f"dropped a frame: {cause}"
             return
 
         base = self._base.update(estimate, mount)

@@ -58,8 +58,10 @@ class BaseFrame:
         if jointed and estimate.stamp > before.stamp:
             twist = twist - se3_log(inverse(then) @ now) / (estimate.stamp - before.stamp)
         # Step by step, so that in planar mode a drifting pitch never shortens the path.
-        step = then @ inverse(now @ inverse(estimate.pose) @ before.pose)
-        self._pose = self._pose @ (_flattened(step) if self._planar else step)
+        if jointed or (estimate.pose != before.pose).any():
+            # A true inverse, or the rounding in the camera's pose would be added again with every frame.
+            step = then @ np.linalg.solve(before.pose, estimate.pose) @ inverse(now)
+            self._pose = self._pose @ (_flattened(step) if self._planar else step)
 
         to_base = adjoint(now) * _IN_PLANE[:, None] if self._planar else adjoint(now)
         to_odom = (self._pose[:3, :3] @ to_base.reshape(2, 3, 6)).reshape(6, 6)
