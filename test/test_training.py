@@ -161,6 +161,14 @@ def test_the_bundled_model_fits_the_rendered_windows_and_their_labels():
     assert figures["rotation_degrees"] < 0.15 and figures["log_depth"] < 0.35 and figures["flow_pixels"] < 1.5
 
 
+def test_worlds_made_by_worker_processes_give_the_same_loss():
+    task = OnScenes(find_model("small").load(), Recipe(rendered=1, batch=1, replay=1, textures=4), Team())
+    (here,) = task.losses(range(3, 4))
+    task.workers = 1
+    (there,) = task.losses(range(3, 4))
+    assert here == there
+
+
 def test_mirroring_twice_changes_nothing():
     random = torch.Generator().manual_seed(0)
     flows = Flows(*(torch.randn(2, 7, *shape, generator=random) for shape in [(5, 28, 28), (4, 4), (7,)]))

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,13 @@ from fvo_ros.training.team import Team
 _CELL = 4  # pixels a side for each sample of true flow and depth
 
 
+def worlds(recipe: Recipe, rank: int, step: int) -> Window:
+    """A step's windows, as one batch."""
+    dice = Dice(recipe.seed, rank, step, 1)
+    jobs, motions, cameras = zip(*(window(dice, recipe.textures) for _ in range(recipe.rendered)))
+    return Window(Job.joined(jobs), np.stack(motions), np.stack(cameras))
+
+
 class OnScenes(Task):
     """Encoded windows wait in a ring, from which the decoder draws larger batches than are rendered."""
 
@@ -35,6 +43,8 @@ class OnScenes(Task):
         self.encoder, self.decoder = network.encoder, network.decoder
         self.encoder.requires_grad_(recipe.encoder_learning_rate > 0)
         self.parts = [(self.decoder, recipe.learning_rate), (self.encoder, recipe.encoder_learning_rate)]
+        # Processes that make worlds ahead, or a GPU would wait for them.
+        self.workers = min(6, os.cpu_count() or 1) if self.device.type == "cuda" else 0
         self._bank = torch.from_numpy(texture_bank(recipe.textures)).to(self.device)
         self._off_axis = self.tensor(off_axis(SIZE, SIZE))
         self._match, self._decode = self.compiled(self._stages), self.compiled(decode_pairs)
@@ -46,12 +56,6 @@ class OnScenes(Task):
             ("inverse_depth", (CELLS, CELLS), torch.half),
         ]:
             self.memory[name] = torch.zeros(recipe.replay, PAIRS, *shape, dtype=dtype, device=self.device)
-
-    def plan(self, step: int) -> tuple[Window, Dice]:
-        """A step's worlds and labels, as one batch, and its dice for the draws that remain."""
-        dice = self.dice(step)
-        jobs, motions, cameras = zip(*(window(dice, self.recipe.textures) for _ in range(self.recipe.rendered)))
-        return Window(Job.joined(jobs), np.stack(motions), np.stack(cameras)), dice
 
     def render(self, job: Job) -> tuple[Tensor, Tensor]:
         """Radiance (B, 8, 224, 224), and flow with inverse depth (B, 7, 3, 56, 56)."""
@@ -119,9 +123,9 @@ class OnScenes(Task):
         return small_terms(estimate, flows.motions, log_depth, torch.ones_like(guessed), log_focal, guessed)
 
     def losses(self, steps: range) -> Iterator[Figures]:
-        # A GPU would wait for the worlds if they were made in this process.
-        workers = min(4, os.cpu_count() or 1) if self.device.type == "cuda" else 0
-        plans: Any = DataLoader(steps, None, num_workers=workers, collate_fn=self.plan)  # type: ignore[arg-type]
-        for step, (fresh, dice) in zip(steps, plans):
+        make = partial(worlds, self.recipe, self.team.rank)
+        batches: Any = DataLoader(steps, None, num_workers=self.workers, collate_fn=make)  # type: ignore[arg-type]
+        for step, fresh in zip(steps, batches):
+            dice = self.dice(step)
             flow, pose = self._encoder_figures(step, fresh, dice), self._decoder_figures(step, dice)
             yield flow | pose | {"loss": flow["loss"] + pose["loss"]}

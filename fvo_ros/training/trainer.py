@@ -91,7 +91,8 @@ class Trainer:
         self.step += 1
 
     def _means(self, recent: list[Figures]) -> dict[str, float]:
-        means = torch.stack([torch.stack(list(figures.values())) for figures in recent]).nanmean(0)
+        rows = torch.stack([torch.stack(list(figures.values())) for figures in recent])
+        means = rows.where(rows.isfinite(), torch.nan).nanmean(0)
         self.team.average([means])
         if not means[list(recent[0]).index("loss")].isfinite():
             raise FvoError(f"the loss is not finite at step {self.step}: start again with a lower learning rate")
@@ -118,8 +119,8 @@ class Trainer:
                             board.add_scalar(name, value, self.step)
                     if board and (now - said > _LOG_SECONDS or self.step == steps):
                         said, left = now, (now - began) / (self.step - first) * (steps - self.step) / 60
-                        figures_text = ", ".join(f"{name} {value:.3g}" for name, value in means.items())
-                        log.info("step %d of %d, %.1f min left: %s", self.step, steps, left, figures_text)
+                        text = ", ".join(f"{name} {value:.3g}" for name, value in means.items())
+                        log.info("step %d of %d, %.1f min left: %s", self.step, steps, left, text)
                 if pause or due or self.step == steps:
                     self.save()
                     saved = time.monotonic()
