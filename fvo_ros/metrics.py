@@ -79,12 +79,3 @@ def kitti_drift(estimate: np.ndarray, truth: np.ndarray) -> tuple[float, float] 
         return None
     errors = inverse(inverse(estimate[first]) @ estimate[last]) @ inverse(truth[first]) @ truth[last]
     return float(np.mean(lengths(errors) / span) * 100), float(np.degrees(np.mean(angles(errors) / span)) * 100)
-
-
-def fitted_scale(estimate: np.ndarray, truth: np.ndarray, frames: int) -> float | None:
-    """The factor that makes the estimate cover the true distance, measured in strides of so many frames.
-
-    Unlike the Sim(3) factor it is not shrunk by a drifting heading, and strides keep jitter out of the distance.
-    """
-    covered, true = (lengths(motions(poses, frames)).sum() for poses in (estimate, truth))
-    return float(true / covered) if covered > 0 and true > 0 else None

@@ -234,7 +234,10 @@ def test_the_fitted_scale_gives_the_true_distance(folder, tmp_path):
     fitted = results_in(tmp_path / "a")["results"][0]["fitted_scale"]
     assert fvo("bench", folder, "-o", tmp_path / "b", "--scale", fitted) == 0
     (result,) = results_in(tmp_path / "b")["results"]
-    assert (result["accuracy"]["final"]["scale_factor"], result["fitted_scale"]) == pytest.approx((1, fitted), rel=0.02)
+    walked = np.linalg.norm(poses_in(tmp_path / "b" / "frames" / "live.txt")[-1, :3, 3])
+    assert (walked, result["fitted_scale"]) == pytest.approx(
+        (np.linalg.norm((POSES[-1] - POSES[0])[:3, 3]), fitted), rel=0.02
+    )
 
 
 def test_variants_and_other_systems_side_by_side(folder, tmp_path):

@@ -75,7 +75,14 @@ def test_speed_and_yaw_rate_errors_have_the_right_sign():
     figures = accuracy(Matched.of(steady([0, 0, 1.1, 0, -0.12, 0]), steady([0, 0, 1, 0, -0.1, 0])), UP)
     assert (figures["speed_error"], figures["speed_bias"]) == pytest.approx((0.1, 0.1))
     assert figures["yaw_rate_bias"] == pytest.approx(np.degrees(0.02))  # turning too far to the left
-    assert figures["scale_factor"] == pytest.approx(1 / 1.1, rel=1e-3)
+
+
+def test_the_fitted_scale_leaves_out_the_time_lost():
+    truth, estimate, lost = steady([0, 0, 1, 0, 0, 0]), steady([0, 0, 1.25, 0, 0, 0]), np.zeros(200, bool)
+    lost[50:90] = True
+    held = Trajectory(estimate.stamps, estimate.poses[np.cumsum(~lost) - 1])
+    assert Matched.of(held, truth).scale_factor(lost) == pytest.approx(0.8)
+    assert Matched.of(held, truth).scale_factor(np.ones(200, bool)) is None
 
 
 def test_the_largest_jump_is_found_and_a_hole_in_the_truth_is_none():

@@ -134,7 +134,7 @@ class Benchmark:
                 self._score(result, "live", recording, matched, np.asarray(run.records["twist"]))
                 if run.final:
                     self._score(result, "final", recording, Matched.of(run.final, truth))
-                factor = result.accuracy["final" if run.final else "live"].get("scale_factor")
+                factor = matched.scale_factor(run.lost)
                 if factor and run.scale_source != "wheel odometry":  # which the setting does not act on
                     result.fitted_scale = factor * (settings.scale or 1)
         finally:

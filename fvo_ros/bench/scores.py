@@ -41,6 +41,16 @@ class Matched:
         """Which steps from one matched pose to the next span no hole in the truth and no jump back in time."""
         return (np.diff(np.flatnonzero(self.found)) == 1) & (np.diff(self.stamps) > 0)
 
+    def scale_factor(self, lost: np.ndarray) -> float | None:
+        """What makes the estimate cover the true distance in one-second strides, leaving out those with a lost pose.
+
+        Unlike the Sim(3) factor it is not shrunk by a drifting heading, and strides keep jitter out of the distance.
+        """
+        losses, second = np.cumsum(lost)[self.found], self.second
+        sound = losses[second:] == losses[:-second]
+        covered, true = (metrics.lengths(metrics.motions(p, second))[sound].sum() for p in (self.estimate, self.truth))
+        return float(true / covered) if covered > 0 and true > _LEAST_PATH else None
+
     def axes_differ(self) -> bool:
         """Whether the paths have one shape but the cameras face different ways along it: a sign of the wrong frame."""
         ours, true = (metrics.motions(poses, self.second)[:, :3, 3] for poses in (self.estimate, self.truth))
@@ -60,9 +70,9 @@ def accuracy(matched: Matched, up: np.ndarray, twists: np.ndarray | None = None)
         "ate_sim3": metrics.ate(estimate, truth, "sim3"),
     }
     figures["rpe"], figures["rpe_rotation"] = metrics.rpe(estimate, truth, matched.second)
-    fitted, scale = metrics.fitted_scale(estimate, truth, matched.second), metrics.align(estimate, truth, "sim3")[1]
-    if fitted and scale > 0 and figures["path"] > _LEAST_PATH:
-        figures |= {"scale_error": 100 * (1 / scale - 1), "scale_factor": fitted}
+    scale = metrics.align(estimate, truth, "sim3")[1]
+    if scale > 0 and figures["path"] > _LEAST_PATH and metrics.distances(estimate)[-1] > 0:
+        figures["scale_error"] = 100 * (1 / scale - 1)
     if drift := metrics.kitti_drift(estimate, truth):
         figures["drift"], figures["drift_rotation"] = drift
     if steps.any():
