@@ -39,7 +39,8 @@ class Health:
         if not tracker.status:
             return "loading the model"
         if tracker.outputs.silence > self._settings.frame_timeout:
-            return tracker.fault or "no frames"
+            slow = tracker.timings and tracker.timings[-1].latency > self._settings.frame_timeout
+            return tracker.fault or ("a frame takes longer than frame_timeout" if slow else "no frames")
         return ""
 
     def _warnings(self, stalled: bool) -> list[str]:

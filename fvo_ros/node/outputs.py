@@ -15,8 +15,8 @@ from fvo_ros.io.messages import split_matrix, split_seconds, to_seconds
 from fvo_ros.node.settings import NodeSettings
 from fvo_ros.node.topics import advertise
 from fvo_ros.odometry.base_frame import BaseEstimate, pose_from_angles
+from fvo_ros.odometry.uncertainty import UNKNOWN
 
-_UNKNOWN = 1e3 * np.eye(6)  # the covariance of a twist that is not measured
 _PATH_SPACING = 0.1  # seconds
 
 
@@ -69,7 +69,7 @@ class Outputs:
                 unseen += seconds - self._stamp
             if self._child and seconds:
                 sec, nanosec = split_seconds(seconds)
-                held = BaseEstimate(self._pose, np.zeros(6), self._covariance + unseen**2 * np.eye(6), _UNKNOWN)
+                held = BaseEstimate(self._pose, np.zeros(6), self._covariance + unseen**2 * np.eye(6), UNKNOWN)
                 self._send(Time(sec=sec, nanosec=nanosec), self._child, held)
 
     def _send(self, stamp: Time, child: str, estimate: BaseEstimate) -> Odometry:
