@@ -32,7 +32,7 @@ def eight_bit(image: np.ndarray, bit_depth: int) -> np.ndarray:
 def read_mask(path: str) -> np.ndarray:
     """255 where the camera sees the world, 0 where it sees the robot."""
     file = Path(path).expanduser()
-    mask = cv2.imread(str(file), cv2.IMREAD_GRAYSCALE) if file.is_file() else None
+    mask = cv2.imread(str(file), cv2.IMREAD_ANYDEPTH) if file.is_file() else None
     if mask is None:
         raise SettingsError(f"mask {file} is not an image file that can be read")
     mask = (mask > mask.max() // 2).astype(np.uint8) * 255
@@ -124,10 +124,10 @@ class Preprocessor:
         for _ in range(self._halvings):
             grey = _halved(grey)
         if self._maps is None:
-            grey = cv2.resize(grey, (_WORK, _WORK))
+            grey = cv2.resize(grey, (SIZE, SIZE), interpolation=cv2.INTER_AREA)
         else:
-            grey = cv2.remap(grey, *self._maps, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
-        return np.rot90(_halved(grey), -self._turns)[..., None]
+            grey = _halved(cv2.remap(grey, *self._maps, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE))
+        return np.rot90(grey, -self._turns)[..., None]
 
     def __call__(self, image: np.ndarray) -> np.ndarray:
         """From (H, W) grey or (H, W, 3) RGB, 8 bits, to the spec's image shape."""
@@ -153,3 +153,9 @@ class Prepared:
 
     pixels: np.ndarray
     source: Preprocessor
+
+    @property
+    def marked(self) -> np.ndarray:
+        """Negative where masked, which is how a matching model is told."""
+        visible = self.source.visible
+        return self.pixels if visible is None else np.where(visible[..., None] < 0.99, -0.01 - self.pixels, self.pixels)

@@ -2,7 +2,7 @@
 
 A cell's flow gives two residuals. The one across its epipolar line says nothing of depth. The one along it compares
 the cell with the depth that the key frame had there, which is what carries the scale. Each cell's own depth is
-eliminated, which leaves 25 unknowns: the motion (6), the change of rolling-shutter skew (6), and the scene's modes.
+eliminated, which leaves 24 unknowns: the motion (6), the change of rolling-shutter skew (6), and the scene's modes.
 """
 
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ INDEPENDENCE = 0.02  # neighbouring cells err together, so 784 of them count as 
 DEPTH_TRUST = 0.6  # a frame's noise enters two pairs
 OUTLIER = 16.0  # the squared residual, in sigmas, that halves a cell's weight
 JOLT = np.repeat([1.0, 2.0], 3)  # how far a twist may wander in a second: scene depths/s, rad/s
-FOCAL_WANDER = 0.0
+STRAY = 12.0  # the squared misfit beyond which a cell moves on its own, and is mistrusted in the next frames too
 
 
 class Prior(NamedTuple):
@@ -33,6 +33,7 @@ class Prior(NamedTuple):
     motion: np.ndarray  # 4 x 4
     covariance: np.ndarray  # 6 x 6, in the key frame's axes
     seconds: float
+    longest: float = 1.0  # the longest translation that could have made this flow
     focal: tuple[float, float] | None = None  # a reading of Scene.values[FOCAL], and its sigma
 
 
@@ -48,7 +49,7 @@ class _Linear(NamedTuple):
     jacobian: np.ndarray  # (unknowns, 2, 784)
     weight: np.ndarray  # (2, 784)
     depths: Depths  # of this frame's cells, with the change per unknown as modes
-    fit: float  # the share of the view that agrees with the motion
+    loose: np.ndarray  # the variance of the residual along the line
     grip: float  # the share whose depth was known
 
 
@@ -109,8 +110,9 @@ def _linearise(flow: Flow, scene: Scene, known: Depths, optics: Optics, motion: 
     jacobian[:, 1] += lever * carried
 
     weight[1] *= weight[0] / loose
-    depths = Depths(depth, variance, carried - gain * jacobian[:, 1])
-    return _Linear(residual, jacobian, weight * INDEPENDENCE, depths, float(flow.share @ (squared.sum(0) < 16)), grip)
+    weight *= (1 - known.stray) ** 4
+    depths = Depths(depth, variance, carried - gain * jacobian[:, 1], known.stray)
+    return _Linear(residual, jacobian, weight * INDEPENDENCE, depths, loose, grip)
 
 
 def _believed(scene: Scene, prior: Prior) -> tuple[np.ndarray, np.ndarray]:
@@ -144,8 +146,8 @@ def _twist(motion: np.ndarray, seconds: float) -> np.ndarray:
 class Correction:
     motion: np.ndarray  # since the key frame, in its unit
     covariance: np.ndarray  # 6 x 6
-    fit: float
-    grip: float
+    fit: float  # the share of the view that agrees with it
+    grip: float  # the share whose depth was known
     _change: np.ndarray
     _root: np.ndarray  # the unknowns' error is _root @ unit normals
     _depths: Depths
@@ -165,15 +167,21 @@ class Correction:
         values[:3] *= factor
         value_modes[:3] *= factor
         growth, values[UNIT] = values[UNIT] - np.log(factor), 0
-        depths = Depths(depth, self._depths.variance / factor**2, modes - common[:, None] * depth)
+        depths = Depths(depth, self._depths.variance / factor**2, modes - common[:, None] * depth, self._depths.stray)
         twist = _twist(self.motion, seconds) * np.repeat([factor, 1], 3)
         return Scene.compressed(values, value_modes, depths).moving(twist, seconds), factor, growth
+
+
+def _bounded(motion: np.ndarray, longest: float) -> np.ndarray:
+    """Any long step would fit a small flow if the whole scene were taken to be far away."""
+    length = np.linalg.norm(motion[:3, 3])
+    return motion if length <= longest else rigid(motion[:3, :3], motion[:3, 3] * (longest / length))
 
 
 def correct(flow: Flow, scene: Scene, optics: Optics, prior: Prior, passes: int) -> Correction:
     """One pass serves when the prior is the decoder's; a rougher one needs the residuals taken again."""
     known, (believed, pull) = scene.seen_through(flow), _believed(scene, prior)
-    offset, motion = np.zeros(6), prior.motion
+    offset, motion = np.zeros(6), _bounded(prior.motion, prior.longest)
     for _ in range(passes):
         linear = _linearise(flow, scene, known, optics, motion)
         jacobian = linear.jacobian.reshape(_UNKNOWNS, -1).astype(float)
@@ -181,5 +189,10 @@ def correct(flow: Flow, scene: Scene, optics: Optics, prior: Prior, passes: int)
         root = np.linalg.inv(np.linalg.cholesky(weighted @ jacobian.T + believed)).T
         change = root @ (root.T @ (weighted @ linear.residual.ravel() + pull - believed[:, :6] @ offset))
         offset = offset + change[:6]
-        motion = rigid(so3_exp(change[3:6]) @ motion[:3, :3], motion[:3, 3] + change[:3])
-    return Correction(motion, root[:6] @ root[:6].T, linear.fit, linear.grip, change, root, linear.depths)
+        motion = _bounded(rigid(so3_exp(change[3:6]) @ motion[:3, :3], motion[:3, 3] + change[:3]), prior.longest)
+    across, along = linear.residual - (change @ jacobian).reshape(2, -1)
+    misfit = across * across + along * along / linear.loose
+    strays = misfit > max(STRAY, 4 * median(misfit))
+    depths = linear.depths._replace(stray=known.stray + 0.4 * (strays * flow.usable - known.stray))
+    fit = float(flow.share @ ((misfit < STRAY) | ~flow.usable))
+    return Correction(motion, root[:6] @ root[:6].T, fit, linear.grip, change, root, depths)

@@ -1,5 +1,7 @@
 """A matching model's flow, as a measurement."""
 
+from functools import cached_property
+
 import numpy as np
 
 from fvo_ros.model.spec import SIZE
@@ -42,17 +44,20 @@ class Flow:
         yy = 1 / np.sqrt(variance[1] - slant * slant)
         self.whitening = xx, -slant * xx * yy, yy
 
-    @property
+    @cached_property
     def typical_sigma(self) -> float:
         return median(self.sigma[self.seen])
 
-    @property
+    @cached_property
     def typical_length(self) -> float:
         return median(self.length[self.seen])
 
-    @property
+    @cached_property
     def share_at_rest(self) -> float:
-        return float(self.share @ (self.length < np.clip(2 * self.sigma, 0.05, 0.15)))
+        """By area: weighing by confidence would let a robot's own sharp, unmoving body outvote the world."""
+        matched = self.seen & (self.sigma < 0.5)
+        at_rest = self.length < np.clip(2 * self.sigma, 0.05, 0.15)
+        return np.count_nonzero(matched & at_rest) / max(np.count_nonzero(matched), CELLS**2 / 8)
 
 
 def _unmasked(visible: np.ndarray, pixels: np.ndarray) -> np.ndarray:

@@ -1,43 +1,90 @@
 """Where the focal length comes from: a calibration for as long as it fits the images, or else the images."""
 
 import math
+from collections import deque
+from dataclasses import replace
+
+import numpy as np
 
 from fvo_ros.model.spec import PAIRS, WindowEstimate
+from fvo_ros.odometry.ring import Ring
 from fvo_ros.odometry.scene import FOCAL, Scene
+from fvo_ros.odometry.sighting import Lens
 from fvo_ros.preprocess import Preprocessor
 
-CALIBRATED = 0.01  # the sigma of a calibration's log focal length
-GUESSED = 0.3
-SETTLED = 0.02
+# Sigmas of the log focal length.
+CALIBRATED, GUESSED = 0.01, 0.3
+SETTLED = 0.015
+WANDER = 0.02  # added over a radian of turning
+
+REFUTED = 0.13  # a calibration that the decoder finds this far off is given up
+_AUDITS = 10  # windows that are asked in a row; after these, one in ten
 SHARED = 5.0  # consecutive windows make much the same error
+_SHAPES = 0.9, 4.0  # the widths per height that the model knows
 
 
 class Focal:
-    def __init__(self, source: Preprocessor | None = None) -> None:
+    def __init__(self, source: Preprocessor | None) -> None:
         self.source = source
         self.calibrated = bool(source and source.calibrated)
-        self.refuted = False
-        self._told = [0.0] * PAIRS
+        self._slots: deque[np.ndarray] = deque(maxlen=PAIRS)
+        self._opinions: deque[tuple[float, float]] = deque(maxlen=3 * _AUDITS)  # log focal length, and its weight
+        self._keys = 0
+        self._told: deque[float] = deque(maxlen=PAIRS)
 
     def first_scene(self) -> Scene:
         return Scene.unknown(CALIBRATED if self.calibrated else GUESSED)
 
-    def told(self, scene: Scene) -> tuple[float, float]:
-        """The factor on the camera's focal length that the model is to be told, and 1 if that is a guess."""
-        return (1.0, 0.0) if self.calibrated else (math.exp(scene.values[FOCAL]), 1.0)
+    def zoom(self, scene: Scene) -> float:
+        """The factor on the camera's focal length that the model is to be told."""
+        return 1.0 if self.calibrated else math.exp(scene.values[FOCAL])
 
     def reading(self, window: WindowEstimate, zoom: float, keys: int) -> tuple[float, float] | None:
         """The decoder's log focal length, which is relative to what its pairs were told, and a sigma for it."""
-        self._told = [*(self._told[1:] if keys > 1 else [math.log(zoom)] * (PAIRS - 1)), math.log(zoom)]
         if self.calibrated:
             return None
-        return sum(self._told) / PAIRS + float(window.log_focal), SHARED * float(window.focal_error)
+        self._told.extend([math.log(zoom)] * (1 if keys else PAIRS))
+        return sum(self._told) / len(self._told) + float(window.log_focal), SHARED * float(window.focal_error)
 
-    def report(self, scene: Scene, source: Preprocessor | None) -> tuple[float | None, str, tuple[str, ...]]:
-        if source is None:
-            return None, "estimating", ()
-        origin = "calibration" if self.calibrated else "estimated" if scene.sigma(FOCAL) < SETTLED else "estimating"
-        return source.original.fx * self.told(scene)[0], origin, ()
+    def audit(self, slot: np.ndarray, ring: Ring, scene: Scene) -> Scene:
+        """Given each key's slot as a guess, ask the decoder now and then whether the calibration can be right."""
+        if not self.calibrated:
+            return scene
+        self._slots.append(slot)
+        self._keys += 1
+        if self._keys % (PAIRS if len(self._opinions) < _AUDITS else 10 * PAIRS):
+            return scene
+        window = ring.decode_other(np.stack(self._slots))
+        self._opinions.append((float(window.log_focal), float(window.focal_error) ** -2))
+        values, weights = np.transpose(self._opinions)
+        mean = float(values @ weights / weights.sum())
+        if len(values) < 3 or not abs(mean) > REFUTED + 3 / math.sqrt(weights.sum()):
+            return scene
+        self.calibrated = False
+        return Scene.unknown(GUESSED / 3, mean)
 
-    def watch(self, scene: Scene) -> Scene:
-        return scene
+    def watch(self, scene: Scene, turn: float) -> Scene:
+        """After a key that turned by `turn` radians. Old evidence fades, or an early mistake would stay for good."""
+        if self.calibrated:
+            return scene
+        modes = scene.modes.copy()
+        modes[FOCAL] *= math.sqrt(1 + WANDER**2 * turn / scene.sigma(FOCAL) ** 2)
+        return replace(scene, modes=modes)
+
+    def lens(self, scene: Scene) -> Lens:
+        if self.source is None:
+            return Lens(None, "estimating")
+        given, upright, warnings = self.source.original, self.source.camera, []
+        length, sigma = given.fx * self.zoom(scene), scene.sigma(FOCAL)
+        if self.source.calibrated and not self.calibrated:
+            warnings.append(
+                f"the calibration's focal length of {given.fx:.0f} pixels does not fit the images, "
+                "so an estimate is used: calibrate the camera"
+            )
+        if upright.fy < _SHAPES[0] * upright.fx:
+            warnings.append("the view is taller than wide, which spoils the scale: if on its side, set image_rotation")
+        elif upright.fy > _SHAPES[1] * upright.fx:
+            warnings.append("the view is over four times as wide as tall, which spoils the scale: crop it less")
+        origin = "calibration" if self.calibrated else "estimated" if sigma < SETTLED else "estimating"
+        # The filter is surer than it should be, since it takes the lens for a perfect pinhole.
+        return Lens(length, origin, 0.0 if self.calibrated else 3 * sigma, tuple(warnings))

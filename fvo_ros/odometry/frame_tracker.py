@@ -9,12 +9,12 @@ import numpy as np
 from fvo_ros.geometry import rigid, se3_exp, se3_log
 from fvo_ros.model.spec import PAIRS, SIZE, WindowEstimate
 from fvo_ros.odometry.ring import Ring
-from fvo_ros.odometry.sighting import Shot, Sighting
-from fvo_ros.preprocess import Preprocessor
+from fvo_ros.odometry.sighting import NOT_FINITE, Lens, Shot, Sighting
 
 _CHANGE = 0.04  # of the contrast; a frame whose larger part differs by less from the key is at rest
 _PADDED = 1e6  # a window that repeats the first frame counts only until a whole one has come
-_SIGMA_PER_ERROR = np.repeat([0.42, 0.63], 3)  # per axis, from an expected L1 distance and an expected angle
+# Per axis, from an expected L1 distance and angle; doubled, since a model is too sure of footage that it has not seen.
+_SIGMA_PER_ERROR = 2 * np.repeat([0.42, 0.63], 3)
 
 
 class _Plan(NamedTuple):
@@ -25,7 +25,7 @@ class _Plan(NamedTuple):
 
 
 class FrameTracker:
-    focal_sigma = 0.0
+    lens = Lens(None, "not needed")
 
     def __init__(self, ring: Ring, window_step: int) -> None:
         self._ring, self._window_step = ring, window_step
@@ -60,9 +60,6 @@ class FrameTracker:
         window = self._ring.decode()[0]
         return window if np.isfinite(window.rotation).all() else None
 
-    def lens(self, source: Preprocessor | None) -> tuple[float | None, str, tuple[str, ...]]:
-        return None, "not needed", ()
-
     def _plan(self, shot: Shot) -> _Plan:
         # These models answer a still camera with a small motion, so stillness is told from the pixels.
         view = cv2.resize(shot.frame.pixels, (SIZE // 4, SIZE // 4), interpolation=cv2.INTER_AREA).astype(np.float32)
@@ -85,7 +82,7 @@ class FrameTracker:
             twist = self._last.twist
             self._last = Sighting(se3_exp(twist * seconds), twist, self._last.twist_covariance * 2, admitted=True)
         elif not np.isfinite(window.rotation).all():
-            self._last = Sighting(lost="the model's output is not finite")
+            self._last = Sighting(lost=NOT_FINITE)
         else:
             motion = rigid(window.rotation[-1], window.translation[-1])
             sigma = np.repeat([window.translation_error[-1], window.rotation_error[-1]], 3) * _SIGMA_PER_ERROR

@@ -16,7 +16,7 @@ _COVERED = 3.0  # seconds for which a view that went from moving to unmatched to
 
 BLANK = "the image is blank: too dark, too bright or covered"
 FROZEN = "the frames are identical: the camera's driver has frozen"
-REPEATED = "repeated"
+REPEATED = "the frame repeats the last"
 
 
 class Health:
@@ -29,7 +29,6 @@ class Health:
         self._noisy_rests = 0
         self._moving = False
         self._covered_until = -math.inf
-        self._covered_reason = ""
 
     def inspect(self, pixels: np.ndarray, stamp: float) -> str:
         """Why this frame says nothing of the motion: BLANK, FROZEN, REPEATED, or "" if it does."""
@@ -55,7 +54,7 @@ class Health:
             self._noisy_rests = self._noisy_rests + 1 if sighting.still and self._changed_share > 0.2 else 0
         if sighting.lost:
             if self._moving:
-                self._covered_until, self._covered_reason = stamp + _COVERED, sighting.lost
+                self._covered_until = stamp + _COVERED
             self._moving = False
             return State.LOST, sighting.lost
         self._moving = not sighting.still

@@ -42,6 +42,12 @@ class Ring:
         window[:older], window[older:] = self._slots[self._oldest :], self._slots[: self._oldest]
         self._staged += 1
 
+    def decode_other(self, slots: np.ndarray) -> WindowEstimate:
+        """A window that is not the ring's."""
+        self._engine.write(self._decode.inputs[0][0], slots)
+        self._staged = 1
+        return self.decode()[0]
+
     def decode(self) -> list[WindowEstimate]:
         """The staged windows, unbatched and with true rotations. One that is not finite has NaN rotations."""
         count, self._staged = self._staged, 0

@@ -14,7 +14,7 @@ import numpy as np
 from fvo_ros.model.spec import SIZE
 from fvo_ros.odometry.flow import CELLS, Flow
 
-MODES = 13
+MODES = 12
 # Rows of `Scene.values`.
 SKEW = slice(0, 6)  # the twist made while the rolling shutter reads the key frame out
 FOCAL = 6  # log(true focal length / the camera's)
@@ -33,13 +33,14 @@ class Depths(NamedTuple):
     mean: np.ndarray
     variance: np.ndarray  # of each cell alone; 1 is unknown
     modes: np.ndarray  # (MODES or more, 784)
+    stray: np.ndarray  # from 0 to 1: how often of late the cell moved otherwise than the world
 
 
 @dataclass(frozen=True)
 class Scene:
     values: np.ndarray  # (VALUES,)
     modes: np.ndarray  # (VALUES, MODES)
-    maps: np.ndarray | None = None  # (28, 28, 3 + MODES): mean, its square, variance, modes
+    maps: np.ndarray | None = None  # (28, 28, 4 + MODES): mean, its square, variance, stray, modes
     twist: np.ndarray | None = None  # of the pair that ended at the key frame
     seconds: float = 0.0  # and its duration
 
@@ -54,7 +55,7 @@ class Scene:
         spread = (depths.modes / depths.variance) @ depths.modes.T
         needed = modes[:UNIT] / np.linalg.norm(modes[:UNIT], axis=1, keepdims=True)
         keep = np.linalg.eigh(spread / (np.trace(spread) + 1e-12) + 100 * needed.T @ needed)[1][:, -MODES:]
-        maps = np.vstack([depths.mean, depths.mean**2, depths.variance, keep.T @ depths.modes])
+        maps = np.vstack([depths.mean, depths.mean**2, depths.variance, depths.stray, keep.T @ depths.modes])
         return cls(values, modes @ keep, np.ascontiguousarray(maps.T, np.float32).reshape(CELLS, CELLS, -1))
 
     def sigma(self, row: int) -> float:
@@ -73,11 +74,11 @@ class Scene:
         """The key frame's inverse depth at each cell's target."""
         if self.maps is None:
             ones = np.ones(CELLS**2, np.float32)
-            return Depths(ones, ones, np.zeros((MODES, CELLS**2), np.float32))
+            return Depths(ones, ones, np.zeros((MODES, CELLS**2), np.float32), 0 * ones)
         x, y = (flow.target[:, None] + 0.5) * (CELLS / SIZE) - 0.5
         maps = cv2.remap(self.maps, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)[0].T.copy()
-        mean, square, variance = maps[:3]
+        mean, square, variance, stray = maps[:4]
         variance = variance + EDGES * np.maximum(square - mean * mean, 0) + (ROUGHNESS * mean) ** 2
         variance += ~flow.usable + np.float32(1e-6)
         known = np.minimum(1 / variance, 1)  # what is unknown fades to the average
-        return Depths(1 + (mean - 1) * known, variance, maps[3:] * known)
+        return Depths(1 + (mean - 1) * known, variance, maps[4:] * known, stray * flow.usable)

@@ -8,11 +8,20 @@ import numpy as np
 from fvo_ros.model.spec import WindowEstimate
 from fvo_ros.preprocess import Prepared
 
+NOT_FINITE = "the model's output is not finite"
+
 
 class Shot(NamedTuple):
     frame: Prepared
     stamp: float
     first: bool  # it starts a new window
+
+
+class Lens(NamedTuple):
+    focal_length: float | None  # pixels of the camera's own image
+    source: str
+    sigma: float = 0.0  # of its logarithm
+    warnings: tuple[str, ...] = ()
 
 
 class Reading(NamedTuple):

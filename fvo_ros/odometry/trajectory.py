@@ -36,7 +36,7 @@ class Trajectory:
         """Add a frame that is no key."""
         self.since_key, self.pose = since_key, self._key_pose @ since_key
         if not self._open:
-            self._final.append(StampedPose(stamp, self.pose))
+            self._final.append(StampedPose(stamp, self.pose.copy()))
             return
         self._open[-1].followers.append(StampedPose(stamp, since_key))
         if len(self._open[-1].followers) >= _PATIENCE:
@@ -74,5 +74,5 @@ class Trajectory:
             self._closed += 1
             if self._closed % 1000 == 0:  # rounding adds up
                 self._anchor[:3, :3] = procrustes(self._anchor[:3, :3])
-            self._final.append(StampedPose(key.stamp, self._anchor))
+            self._final.append(StampedPose(key.stamp, self._anchor.copy()))
             self._final += [StampedPose(stamp, self._anchor @ pose) for stamp, pose in key.followers]

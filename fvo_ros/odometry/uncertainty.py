@@ -4,13 +4,13 @@ import numpy as np
 
 from fvo_ros.geometry import adjoint, inverse
 
-CALIBRATION = 1.0  # on the trackers' variances
-TURN_SIGMA = 0.03  # share of a turn, for errors of focal length and mounting
-SLIP_SIGMA = 0.03  # share of a step, in any direction
+_TURN = 0.02  # share of a turn, for errors of focal length and mounting
+_SLIP = 0.02  # share of a step, in any direction
 # Errors last, but a filter adds up twists as if each were independent. Their variances are raised so that its sum
 # over this many seconds comes out right.
 _MEMORY = 1.0
-_FLOOR = np.diag(np.repeat([1e-3, 1e-4], 3) ** 2)  # m/s and rad/s
+_CREEP = np.diag(np.repeat([3e-3, 3e-4], 3) ** 2)  # m/s and rad/s, in any motion
+_FLOOR = np.diag(np.repeat([1e-3, 1e-4], 3) ** 2)  # and at rest
 UNKNOWN = np.eye(6) * 1e3
 _DOUBTED = 25.0
 
@@ -25,9 +25,10 @@ class Uncertainty:
     def moved(self, twist: np.ndarray, noise: np.ndarray, seconds: float, sigma: float, doubted: bool) -> np.ndarray:
         """Add a tracked frame, whose scale is off by `sigma`, and return its twist's covariance."""
         self._speed, self._blind_seconds = np.linalg.norm(twist.reshape(2, 3), axis=1), 0.0
-        lasting = np.diag(np.repeat(self._speed * [SLIP_SIGMA, TURN_SIGMA], 3) ** 2)
+        lasting = np.diag(np.repeat(self._speed * [_SLIP, _TURN], 3) ** 2)
+        lasting += _CREEP * twist.any()
         lasting[:3, :3] += sigma**2 * np.outer(twist[:3], twist[:3])
-        covariance = (CALIBRATION * noise + lasting * max(_MEMORY / seconds, 1)) * (_DOUBTED if doubted else 1)
+        covariance = (noise + lasting * max(_MEMORY / seconds, 1)) * (_DOUBTED if doubted else 1)
         self._drift = self._drift + covariance * seconds**2
         return covariance + _FLOOR
 

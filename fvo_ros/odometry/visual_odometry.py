@@ -26,7 +26,6 @@ from fvo_ros.odometry.scale import Scale
 from fvo_ros.odometry.sighting import Sighting
 from fvo_ros.odometry.trajectory import Trajectory
 from fvo_ros.odometry.uncertainty import UNKNOWN, Uncertainty
-from fvo_ros.odometry.wheels import Wheels
 from fvo_ros.preprocess import Prepared
 from fvo_ros.settings import Settings
 
@@ -64,7 +63,7 @@ class VisualOdometry:
 
     def add_wheel_speed(self, stamp: float, speed: float) -> None:
         """The camera's own speed in m/s by another sensor, from which to take the scale."""
-        self._wheels.add(stamp, speed)
+        self._scale.wheels.odometer.add(stamp, speed)
 
     def reset(self) -> None:
         """Forget all motion: the next frame is the origin."""
@@ -73,8 +72,7 @@ class VisualOdometry:
         self._chunk = ring.batch * (settings.window_step if ring.batch > 1 else 1)
         self._health = Health(settings.identical_frames)
         self._admission = Admission(settings.max_gap, self._health)
-        self._wheels = Wheels()
-        self._scale = Scale(settings.scale, self._wheels)
+        self._scale = Scale(settings.scale)
         self._trajectory, self._uncertainty = Trajectory(), Uncertainty()
         self._last = Estimate(math.nan, np.eye(4), np.zeros(6), UNKNOWN, UNKNOWN, State.STARTING)
         self._frame: Prepared | None = None
@@ -115,8 +113,7 @@ class VisualOdometry:
         if first or sighting is None or sighting.lost:
             return self._hold(stamp, sighting or Sighting(lost=arrival.fault), anew=sighting is not None)
 
-        self._scale.update(sighting)
-        self._scale.measure(sighting, stamp)
+        self._scale.update(sighting, stamp)
         # From the tracker's unit and upright axes to metres and the camera's.
         to_camera = frame.source.camera_from_upright
         since_key = to_camera @ sighting.since_key @ to_camera.T
@@ -164,12 +161,12 @@ class VisualOdometry:
         if state == State.LOST:
             drift, covariance = drift + UNKNOWN, UNKNOWN
         final = self._trajectory.take_final()
-        self._last = Estimate(stamp, pose, twist, drift, covariance, state, reason, final=final)
+        self._last = Estimate(stamp, pose.copy(), twist, drift, covariance, state, reason, final=final)
         return self._last
 
     @property
     def _sigma(self) -> float:
-        return math.hypot(self._scale.sigma, self._tracker.focal_sigma)
+        return math.hypot(self._scale.sigma, self._tracker.lens.sigma)
 
     def finish(self) -> list[StampedPose]:
         """The poses that are not final yet, at their best. Any frame after this starts a new window."""
@@ -180,8 +177,7 @@ class VisualOdometry:
         return self._trajectory.take_final()
 
     def status(self) -> Status:
-        timeline, source = self._admission.timeline, self._frame.source if self._frame else None
-        focal, origin, warnings = self._tracker.lens(source)
+        timeline, (focal, origin, _, warnings) = self._admission.timeline, self._tracker.lens
         if self._last.state == State.TRACKING and self._last.reason:
             warnings = (*warnings, self._last.reason)
         return Status(

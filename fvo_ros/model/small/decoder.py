@@ -30,6 +30,13 @@ class Decoder(nn.Module):
         numbers = torch.cat([parallax.rotvec, parallax.size, guessed], 1)
         return torch.cat([tokens, F.pad(numbers, (0, tokens.shape[-1] - 5))[:, None]], 1)
 
+    def as_guess(self, slot: Tensor, parallax: Parallax) -> Tensor:
+        """The slot that the same pair would have had, were its intrinsics declared a guess."""
+        change = self.facts(F.pad(parallax.facts[:, :-1], (0, 1), value=1.0)) - self.facts(parallax.facts)
+        numbers = slot[:, TOKENS:]
+        numbers = torch.cat([numbers[..., :4], torch.ones_like(numbers[..., 4:5]), numbers[..., 5:]], 2)
+        return torch.cat([slot[:, :TOKENS] + change[:, None], numbers], 1)
+
     def forward(self, slots: Tensor) -> WindowEstimate:
         x = slots[:, :, :TOKENS] + self.time
         for number, block in enumerate(self.blocks, 1):

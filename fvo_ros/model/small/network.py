@@ -7,10 +7,12 @@ from torch import Tensor
 
 from fvo_ros.model.network import Network
 from fvo_ros.model.small.decoder import Decoder
-from fvo_ros.model.small.encoder import FEATURE_SHAPES, Encoder, Features
+from fvo_ros.model.small.encoder import CELLS, FEATURE_SHAPES, Encoder, Features
+from fvo_ros.model.small.filters import pool
 from fvo_ros.model.small.parallax import derotate
-from fvo_ros.model.spec import WindowEstimate
+from fvo_ros.model.spec import SIZE, WindowEstimate
 
+_MASKED_LOG_SIGMA = 2.0
 _SIZES = [math.prod(shape) for shape in FEATURE_SHAPES]
 
 
@@ -24,13 +26,27 @@ class Small(Network):
         self.encoder, self.decoder = Encoder(), Decoder(dim, depth)
 
     def encode(self, image: Tensor, previous: Tensor, camera: Tensor) -> tuple[Tensor, ...]:
-        """The extras are the flow with its uncertainty (B, 5, 28, 28), and the mean parallax in radians (B, 1)."""
-        now = self.encoder.features(image.permute(0, 3, 1, 2) / 255)
+        """A negative pixel is masked: its size is still its brightness, but its flow counts for nothing.
+
+        The extras are the flow with its uncertainty (B, 5, 28, 28), the mean parallax in radians (B, 1), and
+        the slot for a window that is to give its own opinion of the focal length.
+        """
+        image = image.reshape(-1, 1, SIZE, SIZE)
+        now = self.encoder.features(image.abs() / 255)
         before = Features(*(x.unflatten(1, shape) for x, shape in zip(previous.split(_SIZES, 1), FEATURE_SHAPES)))
         motion = self.encoder.match(now, before)[-1]
+        masked = pool((image < 0).float(), SIZE // CELLS)
+        flow, log_sigma, correlation = motion.split(2, 1)
+        motion = torch.cat([flow, log_sigma + masked * (_MASKED_LOG_SIGMA - log_sigma), correlation], 1)
         parallax = derotate(motion, camera)
         slot = self.decoder.slot(parallax, camera[:, 6:])
-        return torch.cat([x.flatten(1) for x in now], 1), slot, motion, parallax.size
+        return (
+            torch.cat([x.flatten(1) for x in now], 1),
+            slot,
+            motion,
+            parallax.size,
+            self.decoder.as_guess(slot, parallax),
+        )
 
     def decode(self, slots: Tensor) -> WindowEstimate:
         return self.decoder(slots)

@@ -1,0 +1,135 @@
+"""Accuracy beyond what `fvo bench` reports: lost frames, no calibration, covariances, and rendered drives.
+
+python benchmarks/accuracy.py dropped|uncalibrated|covariance RECORDING...
+python benchmarks/accuracy.py rendered [NAME...]
+"""
+
+import argparse
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+from scipy.stats import chi2
+
+from fvo_ros import State, VisualOdometry
+from fvo_ros.geometry import adjoint, inverse, se3_log
+from fvo_ros.io.options import ReadOptions
+from fvo_ros.io.sources import open_recording
+from fvo_ros.metrics import align, ate, distances, position_errors
+
+ROBOT = {"kind": "robot", "seconds": 12, "fps": 30, "seed": 20}
+RENDERED = {
+    "100m": {
+        **ROBOT,
+        "seconds": 165,
+        "fps": 15,
+        "speed": 1,
+        "people": True,
+        "plain_walls": True,
+        "turns_in_place": True,
+    },
+    "slow": {**ROBOT, "speed": 0.1},
+    "fast": {**ROBOT, "speed": 2},
+    "low": {**ROBOT, "camera_height": 0.1, "speed": 0.3},
+    "tall": {**ROBOT, "camera_height": 1.5},
+    "narrow": {**ROBOT, "fov": 45},
+    "wide": {**ROBOT, "fov": 110},
+    "5hz": {**ROBOT, "fps": 5},
+    "60hz": {**ROBOT, "fps": 60, "seconds": 6},
+    "backwards": {**ROBOT, "mount_yaw": 180},
+    "highway": {"kind": "car", "seconds": 20, "fps": 10, "speed": 25, "seed": 20},
+}
+
+
+def track(frames, camera, height):
+    odometry = VisualOdometry(camera, camera_height=height)
+    estimates = list(odometry.track_many(frames))
+    final = [pose for estimate in estimates for _, pose in estimate.final] + [pose for _, pose in odometry.finish()]
+    return estimates, np.array(final), odometry.status()
+
+
+def replay(path, calibrated=True, keep=lambda: True):
+    recording = open_recording(Path(path), ReadOptions())
+    frames = ((image, stamp) for stamp, image in recording.frames(grey=True) if keep())
+    estimates, final, status = track(frames, recording.camera if calibrated else None, recording.height)
+    truth, found = recording.ground_truth().at(np.array([estimate.stamp for estimate in estimates]))
+    assert found.all(), "every frame needs ground truth"
+    return recording, estimates, final, truth, status
+
+
+def errors(poses, truth):
+    return f"{ate(poses, truth, 'none'):.3f} / {ate(poses, truth, 'sim3'):.3f} m"
+
+
+def dropped(paths):
+    """Unaligned / aligned error with every frame, and with 30% dropped at random by three seeds."""
+    for path in paths:
+        rules = [lambda: True] + [lambda r=np.random.default_rng(seed): r.random() > 0.3 for seed in range(3)]  # noqa: B008
+        print(Path(path).name, *(errors(*replay(path, keep=rule)[2:4]) for rule in rules), sep=" | ", flush=True)
+
+
+def uncalibrated(paths):
+    for path in paths:
+        recording, _, final, truth, status = replay(path, calibrated=False)
+        focal = f"focal length {status.focal_length / recording.camera.fx - 1:+.1%}, {status.focal_source}"
+        print(recording.name, focal, errors(final, truth), sep=" | ", flush=True)
+
+
+def second_errors(estimates, truth):
+    """Squared Mahalanobis errors of the live motion over each second, by the sum of its twists' covariances."""
+    stamps, poses = np.array([e.stamp for e in estimates]), np.array([e.pose for e in estimates])
+    steps = np.array([e.twist_covariance for e in estimates]) * np.diff(stamps, prepend=stamps[0])[:, None, None] ** 2
+    for start, end in enumerate(np.searchsorted(stamps, stamps + 1)):
+        if end < len(stamps):
+            carry = adjoint(inverse(poses[end]) @ poses[start + 1 : end + 1])
+            covariance = (carry @ steps[start + 1 : end + 1] @ carry.transpose(0, 2, 1)).sum(0)
+            error = se3_log(inverse(poses[end]) @ poses[start] @ inverse(truth[start]) @ truth[end])
+            yield error @ np.linalg.solve(covariance, error)
+
+
+def covariance(paths):
+    """The share inside the 95% bound: as published, and with a factor fitted on the other data sets alone."""
+    sets, bound = defaultdict(list), chi2.ppf(0.95, 6)
+    for path in paths:
+        recording, estimates, _, truth, _ = replay(path)
+        sets[recording.name.split("_")[0]] += second_errors(estimates, truth)
+        alarms = sum(bool(estimate.reason) for estimate in estimates)
+        print(f"{recording.name}: {alarms} of {len(estimates)} frames lost or doubted", flush=True)
+    held_out = []
+    for name, squares in sets.items():
+        others = [x for other, xs in sets.items() if other != name for x in xs]
+        factor = np.quantile(others or squares, 0.95) / bound
+        held_out += list(np.array(squares) < factor * bound)
+        inside, fitted = np.mean(np.array(squares) < bound), np.mean(held_out[-len(squares) :])
+        print(f"{name} | published {inside:.1%} | left out {fitted:.1%}, factor {factor:.2f}")
+    print(
+        f"all | published {np.mean(np.concatenate(list(sets.values())) < bound):.1%} | left out {np.mean(held_out):.1%}"
+    )
+
+
+def rendered(names):
+    """The live pose's last and largest error as shares of the distance, with the height given."""
+    from fvo_ros.training.sequence import Sequence
+
+    for name in names or RENDERED:
+        sequence = Sequence(**RENDERED[name])
+        estimates, _, _ = track(zip(sequence.images(), sequence.stamps), sequence.camera, sequence.camera_height)
+        live, length = np.array([estimate.pose for estimate in estimates]), distances(sequence.poses)[-1]
+        off, lost = (
+            position_errors(live, sequence.poses, "none") / length,
+            sum(e.state == State.LOST for e in estimates),
+        )
+        scale = 1 / align(live, sequence.poses, "sim3")[1]
+        print(
+            f"{name} | {length:.1f} m | end {off[-1]:.1%} | worst {off.max():.1%} | scale {scale:.2f} | {lost} lost",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    trials = {trial.__name__: trial for trial in (dropped, uncalibrated, covariance, rendered)}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("trial", choices=trials)
+    parser.add_argument("inputs", nargs="*")
+    args = parser.parse_args()
+    trials[args.trial](args.inputs)

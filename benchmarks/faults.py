@@ -1,0 +1,150 @@
+"""Simulated faults on 60 frames of a real recording: the error that each causes, and whether it is flagged.
+
+python benchmarks/faults.py RECORDING FIRST_FRAME [TRIAL...]
+"""
+
+import argparse
+import tempfile
+from collections import Counter
+from dataclasses import dataclass, field, replace
+from itertools import islice
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from fvo_ros import Camera, State, VisualOdometry
+from fvo_ros.geometry import inverse, so3_exp
+from fvo_ros.io.options import ReadOptions
+from fvo_ros.io.sources import open_recording
+from fvo_ros.metrics import angles, ate
+
+COUNT = 60
+
+
+@dataclass
+class Clip:
+    images: np.ndarray
+    stamps: np.ndarray
+    truth: np.ndarray
+    camera: Camera
+    settings: dict = field(default_factory=dict)
+
+    def picked(self, frames):
+        return replace(self, images=self.images[frames], stamps=self.stamps[frames], truth=self.truth[frames])
+
+    def showing(self, images):
+        return replace(self, images=np.clip(images, 0, 255).round().astype(np.uint8))
+
+    def noisy(self):
+        return self.showing(self.images + np.random.default_rng(0).normal(0, 2, self.images.shape))
+
+    def parked(self, count=COUNT):
+        return replace(self.picked([0] * count), stamps=np.arange(count) / 30)
+
+    def for_a_second(self, images):
+        spoilt, during = self.images.copy(), np.abs(self.stamps - self.stamps[20] - 0.5) <= 0.5
+        spoilt[during] = np.broadcast_to(images, spoilt.shape)[during]
+        return self.showing(spoilt)
+
+    def crossed_by(self, picture, share):
+        images, width = self.images.copy(), int(share * self.camera.width)
+        for i, image in enumerate(images):
+            left = 3 * i % (self.camera.width - width)
+            image[:, left : left + width] = picture[:, :width]
+        return self.showing(images)
+
+    def cropped(self, width, height):
+        left, top = (self.camera.width - width) // 2, (self.camera.height - height) // 2
+        images = self.images[:, top : top + height, left : left + width]
+        return replace(self, images=images, camera=self.camera.cropped(left, top, width, height))
+
+    def set(self, **settings):
+        return replace(self, settings=self.settings | settings)
+
+
+def panning(clip, degrees_a_second):
+    clip = clip.parked(150)
+    turns, k = so3_exp(np.outer(np.radians(degrees_a_second * clip.stamps), [0, 1, 0])), clip.camera.matrix
+    size, flags = (clip.camera.width, clip.camera.height), cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP
+    images = [
+        cv2.warpPerspective(clip.images[0], k @ r @ np.linalg.inv(k), size, None, flags, cv2.BORDER_REFLECT)
+        for r in turns
+    ]
+    truth = clip.truth.copy()
+    truth[:, :3, :3] = truth[:, :3, :3] @ turns
+    return replace(clip, images=np.array(images), truth=truth, camera=replace(clip.camera, distortion=())).noisy()
+
+
+def trials(whole, folder):
+    clip, other = whole.picked(range(COUNT)), whole.images[130, ::-1]
+    c, height = clip.camera, clip.settings["camera_height"]
+    body, mask, low = clip.images.copy(), np.full_like(other, 255), int(0.7 * c.height)
+    body[:, low:], mask[low:] = other[low:], 0
+    cv2.imwrite(f"{folder}/mask.png", mask)
+    flipped = replace(c, cx=c.width - 1 - c.cx, cy=c.height - 1 - c.cy)
+    over = Clip(clip.images[:, ::-1, ::-1], clip.stamps, clip.truth @ np.diag([-1, -1, 1, 1]), flipped, clip.settings)
+    jpeg = [cv2.imdecode(cv2.imencode(".jpg", x, [cv2.IMWRITE_JPEG_QUALITY, 5])[1], 0) for x in clip.images]
+    return {
+        "clean": lambda: clip,
+        "dim": lambda: clip.showing(clip.images * 0.1).noisy(),
+        "dark": lambda: clip.showing(clip.images * 0.03).noisy(),
+        "flicker": lambda: clip.showing(clip.images * np.resize([1, 0.6], COUNT)[:, None, None]),
+        "jpeg": lambda: clip.showing(jpeg),
+        "parked-object-30": lambda: clip.parked().crossed_by(other, 0.3).noisy(),
+        "parked-object-60": lambda: clip.parked().crossed_by(other, 0.6).noisy(),
+        "object-30": lambda: clip.crossed_by(other, 0.3),
+        "object-60": lambda: clip.crossed_by(other, 0.6),
+        "body": lambda: clip.showing(body),
+        "body-masked": lambda: clip.showing(body).set(mask=f"{folder}/mask.png"),
+        "black": lambda: clip.for_a_second(0),
+        "noise": lambda: clip.for_a_second(np.random.default_rng(0).integers(0, 256, clip.images.shape)),
+        "cover": lambda: clip.for_a_second(clip.showing(np.array([other] * COUNT)).noisy().images),
+        "frozen": lambda: clip.for_a_second(clip.images[19]),
+        "doubled": lambda: clip.showing(clip.images[np.arange(COUNT) // 2 * 2]),
+        "cut": lambda: replace(whole.picked(np.r_[0:30, 130:160]), stamps=clip.stamps),
+        "skipping": lambda: whole.picked(slice(None, None, 3 if height else 6)),
+        "upside-down": lambda: over,
+        "upside-down-told": lambda: over.set(image_rotation=180),
+        "wide-strip": lambda: clip.cropped(c.width, c.width // 8),
+        "tall-strip": lambda: clip.cropped(c.height // 3, c.height),
+        "wrong-focal": lambda: replace(whole, camera=replace(c, fx=1.4 * c.fx, fy=1.4 * c.fy)),
+        "pan-0.5": lambda: panning(clip, 0.5),
+        "pan-0.1": lambda: panning(clip, 0.1),
+    }
+
+
+def report(name, clip, frames=None):
+    odometry, flags, estimates = VisualOdometry(clip.camera, **clip.settings), Counter(), []
+    for estimate in odometry.track_many(frames or zip(clip.images, clip.stamps)):
+        estimates.append(estimate)
+        flags["lost" if estimate.state == State.LOST else "warned" if odometry.status().warnings else ""] += 1
+    poses = np.array([estimate.pose for estimate in estimates])
+    turned = inverse(clip.truth[0]) @ clip.truth[-1]
+    off = f"ends {np.degrees(angles(inverse(turned) @ poses[-1])):.2f} of {np.degrees(angles(turned)):.1f} degrees off"
+    counts = f"{flags['lost']} lost and {flags['warned']} warned of {len(poses)}"
+    print(f"{name:17} | {ate(poses, clip.truth[-len(poses) :], 'none'):.4f} m | {off} | {counts}", flush=True)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("recording", type=Path)
+    parser.add_argument("first", type=int)
+    parser.add_argument("trials", nargs="*")
+    args = parser.parse_args()
+    recording = open_recording(args.recording, ReadOptions())
+    stamps, images = map(np.array, zip(*islice(recording.frames(grey=True), args.first, args.first + 200)))
+    truth = recording.ground_truth().at(stamps)[0]
+    whole = Clip(images, stamps, truth, recording.camera, {"camera_height": recording.height})
+    with tempfile.TemporaryDirectory() as folder:
+        for name, make in trials(whole, folder).items():
+            if name in args.trials or not args.trials:
+                report(name, make())
+    if "minute-still" in args.trials:
+        noisy, random = whole.parked().noisy().images, np.random.default_rng(0)
+        frames = ((noisy[i], n / 30) for n, i in enumerate(np.cumsum(random.integers(1, COUNT, 1800)) % COUNT))
+        report("minute-still", replace(whole, truth=truth[[0] * 1800]), frames)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,32 @@
+"""Signs that a matching model has placed a frame wrongly, although the images matched."""
+
+import statistics
+from collections import deque
+
+from fvo_ros.model.spec import WindowEstimate
+from fvo_ros.odometry.flow import Flow
+
+_FIT = 0.88  # the share of the view that must agree with one motion
+_SPLIT = 0.25  # the share that may be at rest while most of it moves a pixel or more
+_DEPTH = 0.08  # expected error of the log depth, with a height given
+_STRAIN = 24.0  # pixels of flow; matching fails somewhat beyond this
+
+MOVING = "part of the view moves on its own: if that is the robot's body, give a mask"
+NO_GROUND = "the ground is hidden or not below the camera, so the scale is unsure: check image_rotation and the mask"
+TOO_FAST = "the view moves too far between frames: raise the frame rate"
+
+
+class Doubt:
+    """Judges by the last few windows together, since a single odd one is common."""
+
+    def __init__(self) -> None:
+        self._signs: deque[tuple[bool, bool]] = deque(maxlen=5)
+        self.reason = ""
+
+    def update(self, fit: float, flow: Flow, window: WindowEstimate, height_known: bool) -> None:
+        split = flow.share_at_rest > _SPLIT and flow.typical_length > 1
+        driving = height_known and abs(window.translation).sum() > 0.05  # a turn on the spot shows no depth
+        self._signs.append((fit < _FIT or split, bool(driving and window.depth_error > _DEPTH)))
+        moving, no_ground = (len(signs) > 2 and statistics.median_low(signs) for signs in zip(*self._signs))
+        checks = (flow.typical_length > _STRAIN, TOO_FAST), (moving, MOVING), (no_ground, NO_GROUND)
+        self.reason = next((reason for failed, reason in checks if failed), "")

@@ -1,0 +1,129 @@
+"""Bad stamps, bad frames and standing still, by the real model on a rendered drive."""
+
+import pickle
+
+import cv2
+import numpy as np
+import pytest
+from support_odometry import drive, follow, miss, noisy, odometry_for
+
+from fvo_ros import State
+from fvo_ros.geometry import inverse, so3_exp
+from fvo_ros.metrics import angles, lengths, motions
+
+STEP = 0.6 / 15  # metres a frame
+
+
+def largest_step(estimates):
+    return lengths(motions(np.array([e.pose for e in estimates]))).max()
+
+
+@pytest.mark.parametrize("stray", [1.1, 1.05, 0.0, -50.0, float("nan"), float("inf")])
+def test_a_stamp_that_does_not_advance_is_dropped_and_counted(stray):
+    d = drive()
+    odometry = odometry_for(d)
+    estimates, _ = follow(odometry, d.images, [1.0, 1.1, stray, stray, 1.2])
+    assert [e.dropped for e in estimates] == [False, False, True, True, False]
+    assert estimates[-1].state == State.TRACKING
+    assert (odometry.status().dropped, odometry.status().restarts) == (2, 0)
+
+
+@pytest.mark.parametrize("jump", [2.0, -2.0])
+def test_a_gap_or_a_looping_bag_restarts_once_and_keeps_the_pose(jump):
+    d = drive()
+    odometry, frames = odometry_for(d), np.r_[20:50, 0:20]
+    estimates, _ = follow(odometry, d.images[frames], d.stamps[:50] + np.repeat([0, jump], [30, 20]))
+    assert odometry.status().restarts == 1
+    assert {e.state for e in estimates[33:]} == {State.TRACKING}
+    assert largest_step(estimates) < 1.5 * STEP
+
+
+@pytest.mark.parametrize("fault", ["black", "white", "noise", "frozen", "covered"])
+def test_a_blind_camera_holds_its_pose_and_resumes_without_a_jump(fault):
+    d = drive()
+    images = d.images.copy()
+    images[25:45] = {
+        "black": 0,
+        "white": 255,
+        "noise": np.random.default_rng(0).integers(0, 256, images[25:45].shape),
+        "frozen": images[24],
+        "covered": noisy(np.repeat(images[70:71, ::-1], 20, 0)),
+    }[fault]
+    estimates, _ = follow(odometry_for(d), images, d.stamps)
+    for estimate in estimates[29:45]:
+        assert estimate.state == State.LOST and estimate.reason
+        assert np.allclose(estimate.pose, estimates[29].pose) and not estimate.twist.any()
+        assert np.diag(estimate.twist_covariance).min() >= 1e3
+    assert {e.state for e in estimates[47:]} == {State.TRACKING}
+    assert largest_step(estimates) < 1.5 * STEP
+    assert miss(inverse(estimates[50].pose) @ estimates[-1].pose, inverse(d.poses[50]) @ d.poses[-1]) < 0.06
+    assert np.trace(estimates[47].pose_covariance[:3, :3]) > (10 * STEP) ** 2
+
+
+def test_one_black_frame_or_doubled_frames_lose_no_distance():
+    d = drive()
+    images = d.images[np.arange(75) // 2 * 2]
+    images[40] = 0
+    images[41] = d.images[41]
+    estimates, final = follow(odometry_for(d), images, d.stamps)
+    assert [i for i, e in enumerate(estimates) if e.state == State.LOST] == [40]
+    assert miss(final[-1], d.poses[-1]) < 0.04
+
+
+def test_weights_that_overflow_give_a_loss_and_no_nan(tmp_path):
+    from fvo_ros.model.files import find_model, save_model
+
+    network, d = find_model("small").load(), drive()
+    network.decoder.out.bias.data[6] = 200
+    save_model(network, tmp_path / "wild.safetensors", "for a test")
+    estimates, _ = follow(odometry_for(d, model=tmp_path / "wild.safetensors", engine="torch"), d.images[:8], d.stamps)
+    assert any(e.state == State.LOST and "not finite" in e.reason for e in estimates)
+
+
+@pytest.mark.parametrize(("setting", "moving"), [("auto", 0), ("still", 10)])
+def test_a_robot_parked_in_a_noise_free_simulator_is_not_lost(setting, moving):
+    d = drive()
+    estimates, _ = follow(odometry_for(d, identical_frames=setting), d.images[np.minimum(range(40), moving)], d.stamps)
+    assert {e.state for e in estimates[moving + 10 :]} == {State.STILL}
+
+
+def test_a_real_camera_that_freezes_while_parked_is_lost():
+    d = drive()
+    images = noisy(np.repeat(d.images[:1], 20, 0))[np.minimum(range(30), 19)]
+    estimates, _ = follow(odometry_for(d), images, d.stamps)
+    assert (estimates[19].state, estimates[-1].state) == (State.STILL, State.LOST)
+
+
+@pytest.mark.parametrize("passer_by", [False, True])
+def test_standing_still_does_not_drift(passer_by):
+    d = drive()
+    images = np.repeat(d.images[:1], 120, 0)
+    for i, image in enumerate(images[: 60 * passer_by]):
+        image[:, 3 * i : 3 * i + 70] = d.images[60, ::-1, :70]
+    estimates, final = follow(odometry_for(d), noisy(images), np.arange(120) / 2)
+    assert estimates[-1].state == State.STILL and not estimates[-1].twist.any()
+    assert lengths(final).max() < 0.001 and np.degrees(angles(final)).max() < 0.05
+
+
+def test_a_pan_of_half_a_degree_a_second_registers():
+    d = drive()
+    stamps, big = np.arange(120) / 30, d.camera.resized(1024, 768).matrix
+    picture = cv2.resize(d.images[0], (1024, 768), interpolation=cv2.INTER_CUBIC)
+    warps = big @ so3_exp(np.outer(np.radians(-0.5 * stamps), [0, 1, 0])) @ np.linalg.inv(big)
+    images = [cv2.warpPerspective(picture, warp, (1024, 768), borderMode=cv2.BORDER_REFLECT) for warp in warps]
+    _, final = follow(odometry_for(d), noisy(np.array(images)), stamps)
+    assert np.degrees(angles(final[-1])) == pytest.approx(0.5 * stamps[-1], rel=0.1)
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_a_random_mix_of_faults_breaks_nothing_and_leaves_nothing_behind(seed):
+    d, random = drive(), np.random.default_rng(seed)
+    images = d.images[np.cumsum(random.choice([1, 0, -1, 30], 200, p=[0.8, 0.1, 0.05, 0.05])) % 75]
+    images[random.random(200) < 0.05] = 0
+    stamps = np.cumsum(random.choice([1 / 15, 0, 1e-6, -0.1, -5, 5], 200, p=[0.85, 0.03, 0.03, 0.03, 0.03, 0.03]))
+    odometry = odometry_for(d)
+    estimates, _ = follow(odometry, images, stamps)
+    assert largest_step(estimates) < 1.5
+    assert len(pickle.dumps([odometry._trajectory, odometry._scale, odometry._uncertainty])) < 20_000
+    _, final = follow(odometry, d.images, d.stamps)
+    assert miss(inverse(final[0]) @ final[-1], d.poses[-1]) < 0.04

@@ -1,0 +1,26 @@
+from pathlib import Path
+
+import pytest
+
+from fvo_ros import Settings
+from fvo_ros.errors import SettingsError
+
+
+def test_whole_numbers_and_paths_are_taken_as_meant():
+    assert Settings(camera_height=1, mask=Path("a/b.png")) == Settings(camera_height=1.0, mask="a/b.png")
+
+
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [
+        ({"camera_hieght": 1}, "did you mean camera_height"),
+        ({"camera_height": -1}, "between 0 and 1000"),
+        ({"camera_height": float("nan")}, "between"),
+        ({"camera_height": "1.2"}, "takes a number"),
+        ({"window_step": True}, "whole number"),
+        ({"engine": "cuda"}, "one of auto, tensorrt"),
+    ],
+)
+def test_a_bad_setting_is_named(values, message):
+    with pytest.raises(SettingsError, match=message):
+        Settings.from_mapping(values)

@@ -1,0 +1,121 @@
+"""Poses, twists and scale, by the real model on a rendered drive."""
+
+import cv2
+import numpy as np
+import pytest
+from support_odometry import drive, follow, miss, odometry_for
+
+from fvo_ros import Camera, State, VisualOdometry
+from fvo_ros.geometry import rigid, so3_exp
+from fvo_ros.metrics import distances, twists
+
+
+def test_poses_start_with_the_second_frame_and_follow_the_truth():
+    d = drive()
+    odometry = odometry_for(d)
+    estimates, final = follow(odometry, d.images, d.stamps)
+    assert [e.state for e in estimates] == [State.STARTING] + [State.TRACKING] * (len(final) - 1)
+    assert np.array_equal(final[0], np.eye(4))
+    assert miss(estimates[1].pose, d.poses[1]) < 0.3
+    assert miss(estimates[-1].pose, d.poses[-1]) < 0.03
+    assert np.median(np.abs([e.twist for e in estimates[1:]] - twists(d.stamps, d.poses)), 0).max() < 0.02
+    assert odometry.status().scale_source == "camera height"
+    assert odometry.status().warnings == ()
+
+
+@pytest.mark.parametrize("window_step", [1, 3])
+def test_twist_uses_the_real_interval_when_frames_are_missing(window_step):
+    d, kept = drive(), np.arange(75) % 3 != 2
+    estimates, _ = follow(odometry_for(d, window_step=window_step), d.images[kept], d.stamps[kept])
+    speeds = np.array([e.twist[2] for e in estimates[1:]]) / twists(d.stamps[kept], d.poses[kept])[:, 2]
+    assert np.abs(speeds[8:] - 1).max() < 0.1
+
+
+@pytest.mark.parametrize("height", [0.02, 30.0])
+def test_a_height_far_outside_the_trained_range_gives_the_right_scale(height):
+    d = drive()
+    _, final = follow(odometry_for(d, camera_height=height), d.images, d.stamps)
+    assert distances(final)[-1] / distances(d.poses)[-1] == pytest.approx(height / d.height, rel=0.06)
+
+
+def test_the_scale_setting_multiplies_the_guess_and_narrows_the_covariance():
+    d = drive()
+    guess, told = (odometry_for(d, camera_height=0, scale=scale) for scale in (0, 2))
+    a, b = (follow(odometry, d.images[:20], d.stamps)[0][-1] for odometry in (guess, told))
+    assert np.allclose(b.pose[:3, 3], 2 * a.pose[:3, 3])
+    assert b.twist_covariance[2, 2] < 0.5 * 2**2 * a.twist_covariance[2, 2]
+    assert (guess.status().scale_source, told.status().scale_source) == ("model's guess", "scale setting")
+
+
+def test_wheels_give_the_scale_though_they_slip():
+    d = drive()
+    odometry, speeds = odometry_for(d, camera_height=0), 3 * np.diff(distances(d.poses)) * 15
+    speeds[45:57] *= 2.5
+    odometry.add_wheel_speed(d.stamps[0], speeds[0])
+    for stamp, speed in zip(d.stamps[1:], speeds):
+        odometry.add_wheel_speed(stamp, speed)
+    _, final = follow(odometry, d.images, d.stamps)
+    assert distances(final)[-1] / distances(d.poses)[-1] == pytest.approx(3, rel=0.05)
+    assert odometry.status().scale_source == "wheel odometry"
+
+
+@pytest.mark.parametrize("by_mount", [True, False])
+def test_a_camera_on_its_side_gives_the_same_motion_in_its_own_axes(by_mount):
+    d = drive()
+    c = d.camera
+    odometry = VisualOdometry(Camera(c.height, c.width, c.fy, c.fx, c.cy, c.cx), image_rotation=-1 if by_mount else 90)
+    odometry.set_mount(d.height, 90 if by_mount else 180)
+    estimates, _ = follow(odometry, np.rot90(d.images, axes=(1, 2)), d.stamps)
+    turn = rigid(so3_exp(np.radians([0, 0, 90])), 0)
+    assert miss(turn @ estimates[-1].pose @ turn.T, d.poses[-1]) < 0.03
+
+
+def test_a_change_of_resolution_loses_no_frame():
+    d = drive()
+    images = [
+        *d.images[:30],
+        *(cv2.resize(image, (512, 384), interpolation=cv2.INTER_CUBIC) for image in d.images[30:]),
+    ]
+    estimates, final = follow(odometry_for(d), images, d.stamps)
+    assert {e.state for e in estimates[1:]} == {State.TRACKING}
+    assert miss(final[-1], d.poses[-1]) < 0.03
+
+
+def test_a_masked_body_does_not_hold_the_robot_back(tmp_path):
+    d = drive()
+    images, mask = d.images.copy(), np.full(d.images.shape[1:], 255, np.uint8)
+    images[:, 110:, 60:200], mask[110:, 60:200] = images[0, :82, 60:200], 0
+    cv2.imwrite(str(tmp_path / "mask.png"), mask)
+    assert miss(follow(odometry_for(d, mask=tmp_path / "mask.png"), images, d.stamps)[1][-1], d.poses[-1]) < 0.06
+
+
+@pytest.mark.parametrize("given", [None, 1.4, 0.7])
+def test_a_missing_or_wrong_calibration_is_replaced_by_an_estimate(given):
+    d = drive(kind="room", fov=90, seconds=8)
+    c = d.camera
+    odometry = VisualOdometry(given and Camera(c.width, c.height, given * c.fx, given * c.fy, c.cx, c.cy))
+    follow(odometry, d.images, d.stamps)
+    status = odometry.status()
+    assert status.focal_length == pytest.approx(c.fx, rel=0.1)
+    assert status.focal_source in ("estimating", "estimated")
+    assert any("calibration" in warning for warning in status.warnings) == bool(given)
+
+
+def test_the_view_has_points_on_the_floor():
+    d = drive()
+    odometry = odometry_for(d)
+    assert odometry.view() is None
+    for image, stamp in zip(d.images[:30], d.stamps):
+        odometry.track(image, stamp)
+    view = odometry.view()
+    assert view.image.shape == (672, 672, 3) and (view.image[..., 1] > view.image[..., 0]).any()
+    low = view.points[view.points[:, 1] > 0.35 * view.points[:, 2]]
+    assert np.median(low[:, 1]) == pytest.approx(d.height, rel=0.1)
+
+
+def test_a_reset_repeats_the_run_exactly():
+    d = drive()
+    odometry = odometry_for(d)
+    first = follow(odometry, d.images[:20], d.stamps)[1]
+    odometry.reset()
+    assert np.array_equal(first, follow(odometry, d.images[:20], d.stamps)[1])
