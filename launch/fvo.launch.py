@@ -86,7 +86,8 @@ def _processes(context):
         arguments = ["-d", str(CONFIG / "fvo.rviz"), "-f", given.get("odom_frame", PARAMETERS["odom_frame"])]
         clock = {"use_sim_time": values.get("use_sim_time", False)}
         processes.append(Node(package="rviz2", executable="rviz2", arguments=arguments, parameters=[clock], **common))
-    return processes
+    # RViz first: if it is not installed, launch aborts, and would orphan a process that it had just started.
+    return processes[::-1]
 
 
 def generate_launch_description():
