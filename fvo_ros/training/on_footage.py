@@ -66,6 +66,11 @@ class VitOnFootage(Task):
             lambda at: network.slot(self.tensor(footage.images[at])), len(footage.images), folder, self
         )
 
+    def sample(self) -> tuple[np.ndarray, Tensor]:
+        """The motions of many windows and the slots of a few, the same in every process."""
+        windows = self._footage.draw(Dice(0), 10_000)
+        return self._footage.motions(windows), self._slots[windows[:2]]
+
     def losses(self, steps: range) -> Iterator[Figures]:
         for step in steps:
             windows = self._footage.draw(self.dice(step), self.recipe.batch)
@@ -74,12 +79,6 @@ class VitOnFootage(Task):
                 estimate = self._decode(slots)
             estimate = estimate._replace(rotation=nearest_rotation(estimate.rotation))
             yield pose_terms(estimate, motions[..., :3, :3], motions[..., :3, 3])
-
-
-def translation_statistics(footage: Footage) -> tuple[list[float], list[float]]:
-    """The mean and deviation of the pairs that training draws. An axis without motion gets a floor."""
-    steps = footage.motions(footage.draw(Dice(0), 10_000))[..., :3, 3].reshape(-1, 3)
-    return steps.mean(0).tolist(), np.maximum(steps.std(0), 0.01 * np.abs(steps).sum(1).mean() + 1e-6).tolist()
 
 
 class SmallOnFootage(Task):

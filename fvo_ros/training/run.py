@@ -23,8 +23,9 @@ from fvo_ros.model.vit.paper import Paper
 from fvo_ros.model.vit.pretrained import load_encoder
 from fvo_ros.settings import Settings
 from fvo_ros.training.footage import Footage, Source, store
-from fvo_ros.training.on_footage import SmallOnFootage, VitOnFootage, translation_statistics
+from fvo_ros.training.on_footage import SmallOnFootage, VitOnFootage
 from fvo_ros.training.on_scenes import OnScenes
+from fvo_ros.training.paper_start import finish_paper, start_paper
 from fvo_ros.training.recipe import FORMAT, PREPARING, Recipe
 from fvo_ros.training.scoring import Score, score
 from fvo_ros.training.task import Task
@@ -123,9 +124,12 @@ def _task(plan: Plan, network: Any, sources: list[Source], team: Team, cache: Pa
         store(sources, spec, plan.settings, cache)
     team.wait()
     footage = Footage(cache, spec, plan.recipe.max_stride)
+    if spec.matches:
+        return SmallOnFootage(network, plan.recipe, team, footage, cache)
+    task = VitOnFootage(network, plan.recipe, team, footage, cache)
     if not plan.start:
-        network.set_translation_statistics(*translation_statistics(footage))
-    return (SmallOnFootage if spec.matches else VitOnFootage)(network, plan.recipe, team, footage, cache)
+        start_paper(network, *task.sample())
+    return task
 
 
 def train(
@@ -143,6 +147,7 @@ def train(
             if not trainer.run(seconds, checkpoint_seconds, stop or Event()):
                 return Outcome(trainer.step) if team.leads else None
             if team.leads:
+                finish_paper(network)
                 save_model(network, model, plan.origin())
             team.wait()
             if team.local_rank == 0:
