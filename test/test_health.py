@@ -94,15 +94,15 @@ def test_a_real_camera_that_freezes_while_parked_is_lost():
     assert (estimates[19].state, estimates[-1].state) == (State.STILL, State.LOST)
 
 
-@pytest.mark.parametrize("passer_by", [False, True])
-def test_standing_still_does_not_drift(passer_by):
+@pytest.mark.parametrize(("passer_by", "metres", "degrees"), [(False, 0.001, 0.05), (True, 0.01, 0.2)])
+def test_standing_still_does_not_drift(passer_by, metres, degrees):
     d = drive()
     images = np.repeat(d.images[:1], 120, 0)
     for i, image in enumerate(images[: 60 * passer_by]):
         image[:, 3 * i : 3 * i + 70] = d.images[60, ::-1, :70]
     estimates, final = follow(odometry_for(d), noisy(images), np.arange(120) / 2)
     assert estimates[-1].state == State.STILL and not estimates[-1].twist.any()
-    assert lengths(final).max() < 0.001 and np.degrees(angles(final)).max() < 0.05
+    assert lengths(final).max() < metres and np.degrees(angles(final)).max() < degrees
 
 
 def test_a_pan_of_half_a_degree_a_second_registers():

@@ -57,7 +57,7 @@ class Flow:
         """By area: weighing by confidence would let a robot's own sharp, unmoving body outvote the world."""
         matched = self.seen & (self.sigma < 0.5)
         at_rest = self.length < np.clip(2 * self.sigma, 0.05, 0.15)
-        return np.count_nonzero(matched & at_rest) / max(np.count_nonzero(matched), CELLS**2 / 8)
+        return float((matched & at_rest).sum() / max(matched.sum(), CELLS**2 / 8))
 
 
 def _unmasked(visible: np.ndarray, pixels: np.ndarray) -> np.ndarray:

@@ -126,6 +126,9 @@ class VisualOdometry:
 
         state, reason = self._health.judge(sighting, stamp)
         seconds, self._seen_stamp = stamp - self._seen_stamp, stamp
+        if state == State.LOST:
+            self._uncertainty.missed(seconds)
+            return self._publish(stamp, twist, UNKNOWN, state, reason)
         covariance = self._uncertainty.moved(twist, noise, seconds, self._sigma, bool(sighting.doubt))
         return self._publish(stamp, twist, covariance, state, reason)
 
@@ -159,7 +162,7 @@ class VisualOdometry:
         pose = self._trajectory.pose
         drift = self._uncertainty.of_pose(pose, self._sigma)
         if state == State.LOST:
-            drift, covariance = drift + UNKNOWN, UNKNOWN
+            drift = drift + UNKNOWN
         final = self._trajectory.take_final()
         self._last = Estimate(stamp, pose.copy(), twist, drift, covariance, state, reason, final=final)
         return self._last
