@@ -20,6 +20,7 @@ from fvo_ros.node.topics import advertise
 from fvo_ros.odometry.mount import Mount, bare_mount, find_mount, ground_frame
 
 _LISTEN = 1.0  # seconds to hear out the other publishers of /tf before sending any
+_DISCOVERY = 3.5  # seconds; Fast DDS often finds a process only at its next announcement, 3 s later
 _DEPTH = 100
 
 
@@ -37,7 +38,8 @@ class Transforms:
         self._static: dict[str, Mount] = {}  # the camera frame's mount, while no transform has changed it
         self._sent: deque[tuple] = deque(maxlen=2 * _DEPTH)  # /tf echoes, and tells no sender
         self._publisher = advertise(node, TFMessage, "/tf", _DEPTH) if settings.publish_tf else None
-        self._publishers, self._quiet_from = 0, time.monotonic()
+        self._started = time.monotonic()
+        self._publishers, self._listened = 0, self._started + _LISTEN
         self.warning = ""
         for topic, callback, qos in (
             ("/tf", self._on_moving, QoSProfile(depth=_DEPTH, reliability=ReliabilityPolicy.BEST_EFFORT)),
@@ -66,8 +68,9 @@ class Transforms:
             return True
         others = self._node.count_publishers(self._publisher.topic_name) - 1
         if others > self._publishers:
-            self._publishers, self._quiet_from = others, time.monotonic()
-        return time.monotonic() - self._quiet_from >= _LISTEN
+            # Where one process sends TF there may be more, not found yet.
+            self._publishers, self._listened = others, max(time.monotonic() + _LISTEN, self._started + _DISCOVERY)
+        return time.monotonic() >= self._listened
 
     def mount(self, header: Header) -> Mount:
         """For an image. InputError while it is not known."""
