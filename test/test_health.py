@@ -70,6 +70,17 @@ def test_one_black_frame_or_doubled_frames_lose_no_distance():
     assert miss(final[-1], d.poses[-1]) < 0.04
 
 
+def test_one_pair_that_cannot_be_matched_is_bridged_at_the_last_speed():
+    d = drive()
+    frames = np.r_[0:20, 55:75]
+    images = d.images[frames]
+    images[20:] = 255 - images[20:]
+    estimates, final = follow(odometry_for(d), images, d.stamps)
+    assert [i for i, e in enumerate(estimates) if e.state == State.LOST] == [20]
+    assert np.allclose(final[20], final[19])
+    assert lengths(inverse(final[19]) @ final[21]) == pytest.approx(2 * lengths(motions(final))[18], rel=0.3)
+
+
 def test_weights_that_overflow_give_a_loss_and_no_nan(tmp_path):
     from fvo_ros.model.files import find_model, save_model
 
@@ -124,6 +135,6 @@ def test_a_random_mix_of_faults_breaks_nothing_and_leaves_nothing_behind(seed):
     odometry = odometry_for(d)
     estimates, _ = follow(odometry, images, stamps)
     assert largest_step(estimates) < 1.5
-    assert len(pickle.dumps([odometry._trajectory, odometry._scale, odometry._uncertainty])) < 20_000
+    assert len(pickle.dumps([odometry._reckoning.trajectory, odometry._reckoning.scale])) < 20_000
     _, final = follow(odometry, d.images, d.stamps)
     assert miss(inverse(final[0]) @ final[-1], d.poses[-1]) < 0.04

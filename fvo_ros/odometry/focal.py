@@ -29,7 +29,7 @@ class Focal:
         self.calibrated = bool(source and source.calibrated)
         self._slots: deque[np.ndarray] = deque(maxlen=PAIRS)
         self._opinions: deque[tuple[float, float]] = deque(maxlen=3 * _AUDITS)  # log focal length, and its weight
-        self._keys = 0
+        self._keys = 0  # since the last audit
         self._told: deque[float] = deque(maxlen=PAIRS)
 
     def first_scene(self) -> Scene:
@@ -46,14 +46,16 @@ class Focal:
         self._told.extend([math.log(zoom)] * (1 if keys else PAIRS))
         return sum(self._told) / len(self._told) + float(window.log_focal), SHARED * float(window.focal_error)
 
-    def audit(self, slot: np.ndarray, ring: Ring, scene: Scene) -> Scene:
+    def audit(self, slot: np.ndarray, ring: Ring, scene: Scene, busy: bool) -> Scene:
         """Given each key's slot as a guess, ask the decoder now and then whether the calibration can be right."""
         if not self.calibrated:
             return scene
         self._slots.append(slot)
         self._keys += 1
-        if self._keys % (PAIRS if len(self._opinions) < _AUDITS else 10 * PAIRS):
+        # Two windows in one frame would make it late, so wait a little for a frame that has had none.
+        if self._keys < (PAIRS if len(self._opinions) < _AUDITS else 10 * PAIRS) + 3 * busy:
             return scene
+        self._keys = 0
         window = ring.decode_other(np.stack(self._slots))
         self._opinions.append((float(window.log_focal), float(window.focal_error) ** -2))
         values, weights = np.transpose(self._opinions)

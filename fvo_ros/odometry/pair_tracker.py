@@ -109,7 +109,7 @@ class PairTracker:
             prior = self._decoded(window, age, longest, zoom)
             found = correct(flow, self.scene, optics, prior, passes=1)
         sighting = self._new_key(found, prior, flow, window, stamp)
-        self.scene = self._focal.audit(as_guess[0], self._ring, self.scene)
+        self.scene = self._focal.audit(as_guess[0], self._ring, self.scene, busy=due)
         return sighting
 
     def _restart(self, stamp: float, lost: str) -> Sighting:

@@ -63,6 +63,10 @@ class Trajectory:
         self._anchor = self._key_pose = self.pose
         self._unfused, self.since_key = PAIRS, np.eye(4)
 
+    def skip(self, motion: np.ndarray) -> None:
+        """Right after `settle`, move the key by a motion that no window saw."""
+        self._anchor = self._key_pose = self._anchor @ motion
+
     def take_final(self) -> list[StampedPose]:
         final, self._final = self._final, []
         return final
