@@ -6,7 +6,12 @@ from importlib.metadata import requires
 from importlib.util import find_spec
 
 # pip would replace a vendor's build of these, or shadow one that came from the system under another name.
-KEPT = {"torch": "torch", "opencv-python-headless": "cv2", "onnxruntime": "onnxruntime", "torch-tensorrt": "torch_tensorrt"}
+KEPT = {
+    "torch": "torch",
+    "opencv-python-headless": "cv2",
+    "onnxruntime": "onnxruntime",
+    "torch-tensorrt": "torch_tensorrt",
+}
 
 for line in requires("fvo_ros") or ():
     module, extra = KEPT.get(re.split(r"[^\w-]", line)[0]), re.search(r"(;| and) extra == .(\w+).$", line)
