@@ -20,11 +20,11 @@ _UNKNOWNS = 12 + MODES
 _Z = slice(12, None)
 _F32 = np.float32
 
-INDEPENDENCE = 0.02  # neighbouring cells err together, so 784 of them count as this share
-DEPTH_TRUST = 0.6  # a frame's noise enters two pairs
-OUTLIER = 16.0  # the squared residual, in sigmas, that halves a cell's weight
+_INDEPENDENCE = 0.02  # neighbouring cells err together, so 784 of them count as this share
+_DEPTH_TRUST = 0.6  # a frame's noise enters two pairs
+_OUTLIER = 16.0  # the squared residual, in sigmas, that halves a cell's weight
 JOLT = np.repeat([1.0, 2.0], 3)  # how far a twist may wander in a second: scene depths/s, rad/s
-STRAY = 12.0  # the squared misfit beyond which a cell moves on its own, and is mistrusted in the next frames too
+_STRAY = 12.0  # the squared misfit beyond which a cell moves on its own, and is mistrusted in the next frames too
 
 
 class Prior(NamedTuple):
@@ -85,12 +85,12 @@ def _linearise(flow: Flow, scene: Scene, known: Depths, optics: Optics, motion: 
     squared = residual * residual
     squared[1] /= loose
     # While the motion is far off, every cell would count as an outlier.
-    weight = flow.usable / (1 + squared / _F32(max(OUTLIER, 4 * median(squared.sum(0)))))
+    weight = flow.usable / (1 + squared / _F32(max(_OUTLIER, 4 * median(squared.sum(0)))))
     # A surprise along the line loosens the cell's depth; one across it loosens the flow.
     variance = np.minimum(variance / np.sqrt(np.maximum(weight[1], 1e-3)), 1)
     grip = float(flow.share @ (variance < 0.04))
-    variance = 1 / (1 / variance + DEPTH_TRUST * lever * lever * weight[0])
-    gain = DEPTH_TRUST * variance * lever * weight[0]
+    variance = 1 / (1 / variance + _DEPTH_TRUST * lever * lever * weight[0])
+    gain = _DEPTH_TRUST * variance * lever * weight[0]
     depth = np.clip(expected + gain * residual[1], 0, NEAREST)
 
     point = ray + shift * depth
@@ -112,7 +112,7 @@ def _linearise(flow: Flow, scene: Scene, known: Depths, optics: Optics, motion: 
     weight[1] *= weight[0] / loose
     weight *= (1 - known.stray) ** 4
     depths = Depths(depth, variance, carried - gain * jacobian[:, 1], known.stray)
-    return _Linear(residual, jacobian, weight * INDEPENDENCE, depths, loose, grip)
+    return _Linear(residual, jacobian, weight * _INDEPENDENCE, depths, loose, grip)
 
 
 def _believed(scene: Scene, prior: Prior) -> tuple[np.ndarray, np.ndarray]:
@@ -190,9 +190,11 @@ def correct(flow: Flow, scene: Scene, optics: Optics, prior: Prior, passes: int)
         change = root @ (root.T @ (weighted @ linear.residual.ravel() + pull - believed[:, :6] @ offset))
         offset = offset + change[:6]
         motion = _bounded(rigid(so3_exp(change[3:6]) @ motion[:3, :3], motion[:3, 3] + change[:3]), prior.longest)
+    if not np.isfinite(change).all():
+        raise np.linalg.LinAlgError("the correction is not finite")
     across, along = linear.residual - (change @ jacobian).reshape(2, -1)
     misfit = across * across + along * along / linear.loose
-    strays = misfit > max(STRAY, 4 * median(misfit))
+    strays = misfit > max(_STRAY, 4 * median(misfit))
     depths = linear.depths._replace(stray=known.stray + 0.4 * (strays * flow.usable - known.stray))
-    fit = float(flow.share @ ((misfit < STRAY) | ~flow.usable))
+    fit = float(flow.share @ ((misfit < _STRAY) | ~flow.usable))
     return Correction(motion, root[:6] @ root[:6].T, fit, linear.grip, change, root, depths)

@@ -11,9 +11,9 @@ _SPLIT = 0.25  # the share that may be at rest while most of it moves a pixel or
 _DEPTH = 0.08  # expected error of the log depth, with a height given
 _STRAIN = 24.0  # pixels of flow; matching fails somewhat beyond this
 
-MOVING = "part of the view moves on its own: if that is the robot's body, give a mask"
-NO_GROUND = "the ground is hidden or not below the camera, so the scale is unsure: check image_rotation and the mask"
-TOO_FAST = "the view moves too far between frames: raise the frame rate"
+_MOVING = "part of the view moves on its own: if that is the robot's body, give a mask"
+_NO_GROUND = "the ground is hidden or not below the camera, so the scale is unsure: check image_rotation and the mask"
+_TOO_FAST = "the view moves too far between frames: raise the frame rate"
 
 
 class Doubt:
@@ -28,5 +28,5 @@ class Doubt:
         driving = height_known and abs(window.translation).sum() > 0.05  # a turn on the spot shows no depth
         self._signs.append((fit < _FIT or split, bool(driving and window.depth_error > _DEPTH)))
         moving, no_ground = (len(signs) > 2 and statistics.median_low(signs) for signs in zip(*self._signs))
-        checks = (flow.typical_length > _STRAIN, TOO_FAST), (moving, MOVING), (no_ground, NO_GROUND)
+        checks = (flow.typical_length > _STRAIN, _TOO_FAST), (moving, _MOVING), (no_ground, _NO_GROUND)
         self.reason = next((reason for failed, reason in checks if failed), "")

@@ -11,8 +11,8 @@ _AXIS = (np.arange(CELLS, dtype=np.float32) + 0.5) * (SIZE / CELLS) - 0.5
 CENTRES = np.stack([np.tile(_AXIS, CELLS), np.repeat(_AXIS, CELLS)])  # (2, 784) pixels, x first
 
 # The encoder learnt its sigmas on rendered images, which have no lens errors. These are added to them.
-NOISE_PIXELS = 0.03
-NOISE_SHARE = 0.01
+_NOISE_PIXELS = 0.03
+_NOISE_SHARE = 0.01
 
 
 def median(values: np.ndarray) -> float:
@@ -38,7 +38,7 @@ class Flow:
         self.share /= self.share.sum()
 
         # The inverse of the covariance's Cholesky factor turns an error in pixels into one of unit variance.
-        variance = sigma * sigma + (NOISE_PIXELS**2 + (NOISE_SHARE * self.length) ** 2)
+        variance = sigma * sigma + (_NOISE_PIXELS**2 + (_NOISE_SHARE * self.length) ** 2)
         xx = 1 / np.sqrt(variance[0])
         slant = sigma[0] * sigma[1] * correlation * xx
         yy = 1 / np.sqrt(variance[1] - slant * slant)

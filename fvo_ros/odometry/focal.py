@@ -13,13 +13,13 @@ from fvo_ros.odometry.sighting import Lens
 from fvo_ros.preprocess import Preprocessor
 
 # Sigmas of the log focal length.
-CALIBRATED, GUESSED = 0.01, 0.3
-SETTLED = 0.015
-WANDER = 0.02  # added over a radian of turning
+_CALIBRATED, _GUESSED = 0.01, 0.3
+_SETTLED = 0.015
+_WANDER = 0.02  # added over a radian of turning
 
-REFUTED = 0.13  # a calibration that the decoder finds this far off is given up
+_REFUTED = 0.13  # a calibration that the decoder finds this far off is given up
 _AUDITS = 10  # windows that are asked in a row; after these, one in ten
-SHARED = 5.0  # consecutive windows make much the same error
+_SHARED = 5.0  # consecutive windows make much the same error
 _SHAPES = 0.9, 4.0  # the widths per height that the model knows
 
 
@@ -33,7 +33,7 @@ class Focal:
         self._told: deque[float] = deque(maxlen=PAIRS)
 
     def first_scene(self) -> Scene:
-        return Scene.unknown(CALIBRATED if self.calibrated else GUESSED)
+        return Scene.unknown(_CALIBRATED if self.calibrated else _GUESSED)
 
     def zoom(self, scene: Scene) -> float:
         """The factor on the camera's focal length that the model is to be told."""
@@ -44,7 +44,7 @@ class Focal:
         if self.calibrated:
             return None
         self._told.extend([math.log(zoom)] * (1 if keys else PAIRS))
-        return sum(self._told) / len(self._told) + float(window.log_focal), SHARED * float(window.focal_error)
+        return sum(self._told) / len(self._told) + float(window.log_focal), _SHARED * float(window.focal_error)
 
     def audit(self, slot: np.ndarray, ring: Ring, scene: Scene, busy: bool) -> Scene:
         """Given each key's slot as a guess, ask the decoder now and then whether the calibration can be right."""
@@ -60,17 +60,17 @@ class Focal:
         self._opinions.append((float(window.log_focal), float(window.focal_error) ** -2))
         values, weights = np.transpose(self._opinions)
         mean = float(values @ weights / weights.sum())
-        if len(values) < 3 or not abs(mean) > REFUTED + 3 / math.sqrt(weights.sum()):
+        if len(values) < 3 or not abs(mean) > _REFUTED + 3 / math.sqrt(weights.sum()):
             return scene
         self.calibrated = False
-        return Scene.unknown(GUESSED / 3, mean)
+        return Scene.unknown(_GUESSED / 3, mean)
 
     def watch(self, scene: Scene, turn: float) -> Scene:
         """After a key that turned by `turn` radians. Old evidence fades, or an early mistake would stay for good."""
         if self.calibrated:
             return scene
         modes = scene.modes.copy()
-        modes[FOCAL] *= math.sqrt(1 + WANDER**2 * turn / scene.sigma(FOCAL) ** 2)
+        modes[FOCAL] *= math.sqrt(1 + _WANDER**2 * turn / scene.sigma(FOCAL) ** 2)
         return replace(scene, modes=modes)
 
     def lens(self, scene: Scene) -> Lens:
@@ -87,6 +87,6 @@ class Focal:
             warnings.append("the view is taller than wide, which spoils the scale: if on its side, set image_rotation")
         elif upright.fy > _SHAPES[1] * upright.fx:
             warnings.append("the view is over four times as wide as tall, which spoils the scale: crop it less")
-        origin = "calibration" if self.calibrated else "estimated" if sigma < SETTLED else "estimating"
+        origin = "calibration" if self.calibrated else "estimated" if sigma < _SETTLED else "estimating"
         # The filter is surer than it should be, since it takes the lens for a perfect pinhole.
         return Lens(length, origin, 0.0 if self.calibrated else 3 * sigma, tuple(warnings))

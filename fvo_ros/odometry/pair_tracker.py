@@ -17,29 +17,30 @@ from fvo_ros.odometry.sighting import NOT_FINITE, Lens, Shot, Sighting
 from fvo_ros.preprocess import Prepared
 
 # A frame is admitted when the next would pass one of these.
-PARALLAX = 1.0  # pixels of the model's input
-FLOW = 16.0  # pixels
-AGE = 0.5  # seconds
+_PARALLAX = 1.0  # pixels of the model's input
+_FLOW = 16.0  # pixels
+_AGE = 0.5  # seconds
 
-AT_REST = 0.55  # a camera is still when this share of its view is
-STAYS = 0.25  # and stays so while this much more is than ever rests in motion, whatever passes by
-UNMATCHED = 1.0  # pixels of typical sigma
-# Geometry cannot tell a passer-by from a wall, and the decoder can. It is asked for every key of which less than
-# EASY fits one motion, and has the last word below FIT. Otherwise a window now and then is enough.
-EASY, FIT = 0.93, 0.8
-WINDOW_SECONDS, SKIPS = 0.09, 3
-GRIP = 0.6  # or of which less than this share has a known depth
-HEIGHTS = 0.2, 2.0  # metres that the model knows; any other is told as the nearest, and the world rescaled
-LONGEST_PAIR = 0.25  # seconds, likewise
-OVERCONFIDENCE = 16.0  # of the correction's variances, as measured on real footage
-DRIFT, SLIP = 0.002, 0.03  # sigma of the log scale per key: always, and more when no depth is carried
+_AT_REST = 0.55  # a camera is still when this share of its view is
+_STAYS = 0.25  # once still, this much beyond the share that always rests is enough, whatever passes by
+_UNMATCHED = 1.0  # pixels of typical sigma
+
+# A window now and then is enough, except that geometry cannot tell a passer-by from a wall and the decoder can.
+_WINDOW_SECONDS, _SKIPS = 0.09, 3
+_EASY_FIT, _EASY_GRIP = 0.93, 0.6  # it is asked when less of the view fits one motion, or has a known depth
+_FIT = 0.8  # and has the last word below this
+
+_HEIGHTS = 0.2, 2.0  # metres that the model knows; any other is told as the nearest, and the world rescaled
+_LONGEST_PAIR = 0.25  # seconds, likewise
+_OVERCONFIDENCE = 16.0  # of the correction's variances, as measured on real footage
+_DRIFT, _SLIP = 0.002, 0.03  # sigma of the log scale per key: always, and more when no depth is carried
 
 
 class PairTracker:
     def __init__(self, ring: Ring, window_step: int) -> None:
         self._ring, self._window_step = ring, window_step
         self._height = 0.0
-        self._fixed = AT_REST  # the share of the view that rests while the camera moves: the robot, or the horizon
+        self._fixed = _AT_REST  # the share of the view that rests while the camera moves: the robot, or the horizon
         self._focal = Focal(None)
         self.scene = self._focal.first_scene()
         self.flow: Flow | None = None
@@ -49,6 +50,7 @@ class PairTracker:
         self._key_stamp = self._stamp = self._window_stamp = stamp
         self._since_key, self._twist = np.eye(4), np.zeros(6)
         self._frames = 0  # since the key
+        self._rest_sigma = 0.0  # how well the key matched when the camera came to rest
         self._recent, self._doubt = Recent(), Doubt()
         self.scene = self.scene.emptied()
 
@@ -66,7 +68,7 @@ class PairTracker:
 
     @property
     def _told_height(self) -> float:
-        return min(max(self._height, HEIGHTS[0]), HEIGHTS[1]) if self._height else 0.0
+        return min(max(self._height, _HEIGHTS[0]), _HEIGHTS[1]) if self._height else 0.0
 
     def _follow(self, frame: Prepared, stamp: float, first: bool) -> Sighting:
         if first and not (self._focal.source and frame.source.continues(self._focal.source)):
@@ -74,23 +76,29 @@ class PairTracker:
             self.scene = self._focal.first_scene()
         self._focal.source = frame.source
         camera, age = frame.source.camera, stamp - self._key_stamp
-        zoom, seconds = self._focal.zoom(self.scene), LONGEST_PAIR if first else min(max(age, 0.005), LONGEST_PAIR)
+        zoom, seconds = self._focal.zoom(self.scene), _LONGEST_PAIR if first else min(max(age, 0.005), _LONGEST_PAIR)
         intrinsics = camera.fx * zoom, camera.fy * zoom, camera.cx, camera.cy
         told = CameraVector(*intrinsics, seconds, self._told_height, float(not self._focal.calibrated))
         motion, parallax, as_guess = self._ring.encode([frame.marked], told)
         if first or not np.isfinite(motion).all():
             return self._restart(stamp, "" if first else NOT_FINITE)
         self.flow = flow = Flow(motion[0], frame.source.visible)
-        if flow.typical_sigma > UNMATCHED:
+        if flow.typical_sigma > _UNMATCHED:
             return self._restart(stamp, "the image does not match the last: noise, a cut, or too fast a turn")
-        if flow.share_at_rest > (AT_REST if self._twist.any() else min(AT_REST, self._fixed + STAYS)):
+        if flow.share_at_rest > (_AT_REST if self._twist.any() else min(_AT_REST, self._fixed + _STAYS)):
             return self._rest(flow, stamp)
-
-        self._frames += 1
-        ahead, pixels = 1 + 0.5 / self._frames, parallax.item() * math.sqrt(told.fx * told.fy)
-        admit = pixels * ahead > PARALLAX or flow.typical_length * ahead > FLOW or age > AGE
         optics = Optics(camera, frame.source.camera_from_upright[1, :2].astype(np.float32))
-        longest = 8 * parallax.item() + 2 * flow.typical_length / told.fx
+        try:
+            return self._moving(flow, parallax.item(), as_guess[0], optics, stamp)
+        except np.linalg.LinAlgError:
+            return self._restart(stamp, NOT_FINITE)
+
+    def _moving(self, flow: Flow, parallax: float, as_guess: np.ndarray, optics: Optics, stamp: float) -> Sighting:
+        self._frames += 1
+        age, zoom = stamp - self._key_stamp, self._focal.zoom(self.scene)
+        ahead, pixels = 1 + 0.5 / self._frames, parallax * zoom * math.sqrt(optics.camera.fx * optics.camera.fy)
+        admit = pixels * ahead > _PARALLAX or flow.typical_length * ahead > _FLOW or age > _AGE
+        longest = 8 * parallax + 2 * flow.typical_length / (zoom * optics.camera.fx)
         prior, due, window = self._coasted(stamp, longest), admit and self._window_due(stamp), None
         if admit:
             self._ring.refer()
@@ -100,7 +108,7 @@ class PairTracker:
             if not admit:
                 covariance = self._move(found.motion, found.covariance, stamp)
                 return Sighting(found.motion, self._twist, covariance, doubt=self._doubt.reason)
-            due = self._window_due(stamp, hard=found.fit < EASY or found.grip < GRIP)
+            due = self._window_due(stamp, hard=found.fit < _EASY_FIT or found.grip < _EASY_GRIP)
         if due:
             self._ring.stage()
             (window,), self._window_stamp = self._ring.decode(), stamp
@@ -109,7 +117,7 @@ class PairTracker:
             prior = self._decoded(window, age, longest, zoom)
             found = correct(flow, self.scene, optics, prior, passes=1)
         sighting = self._new_key(found, prior, flow, window, stamp)
-        self.scene = self._focal.audit(as_guess[0], self._ring, self.scene, busy=due)
+        self.scene = self._focal.audit(as_guess, self._ring, self.scene, busy=due)
         return sighting
 
     def _restart(self, stamp: float, lost: str) -> Sighting:
@@ -119,15 +127,18 @@ class PairTracker:
 
     def _rest(self, flow: Flow, stamp: float) -> Sighting:
         """The key stays, so that no error adds up, until the light has changed too much to match it well."""
-        if flow.typical_sigma > UNMATCHED / 3:
+        if not self._rest_sigma or self._twist.any():
+            self._rest_sigma = flow.typical_sigma
+        elif flow.typical_sigma > min(self._rest_sigma + 0.2, (self._rest_sigma + _UNMATCHED) / 2):
             self._ring.refer()
+            self._rest_sigma = 0.0
         self._stamp, self._since_key, self._twist, self._frames = stamp, np.eye(4), np.zeros(6), 0
-        self._key_stamp = max(self._key_stamp, stamp - AGE / 2)
+        self._key_stamp = max(self._key_stamp, stamp - _AGE / 2)
         return Sighting(still=True)
 
     def _window_due(self, stamp: float, hard: bool = False) -> bool:
         recent = self._recent
-        owed = hard or recent.count < PAIRS or recent.unfused >= SKIPS or stamp - self._window_stamp > WINDOW_SECONDS
+        owed = hard or recent.count < PAIRS or recent.unfused >= _SKIPS or stamp - self._window_stamp > _WINDOW_SECONDS
         return not recent.count or (owed and recent.unfused + 1 >= self._window_step)
 
     def _decoded(self, window: WindowEstimate, age: float, longest: float, zoom: float) -> Prior:
@@ -148,14 +159,14 @@ class PairTracker:
         """Go on to this frame, and return its twist's covariance."""
         interval, self._stamp = stamp - self._stamp, stamp
         self._twist, self._since_key = se3_log(inverse(self._since_key) @ since_key) / interval, since_key
-        return OVERCONFIDENCE * covariance / ((stamp - self._key_stamp) * interval)
+        return _OVERCONFIDENCE * covariance / ((stamp - self._key_stamp) * interval)
 
     def _new_key(
         self, found: Correction, prior: Prior, flow: Flow, window: WindowEstimate | None, stamp: float
     ) -> Sighting:
         if window:
             self._doubt.update(found.fit, flow, window, self._height > 0)
-        if window and found.fit < FIT:
+        if window and found.fit < _FIT:
             motion, covariance, grip = prior.motion, prior.covariance, 0.0
             factor = 1 / self._recent.units_per_depth(window, ahead=1)
             self.scene, growth = self.scene.emptied(), -math.log(factor)
@@ -172,5 +183,5 @@ class PairTracker:
             window, reading = self._recent.join(window)
             if self._height:
                 reading = reading._replace(log_metres=reading.log_metres + math.log(self._height / self._told_height))
-        drift, doubt = DRIFT + SLIP * (1 - grip) ** 2, self._doubt.reason
+        drift, doubt = _DRIFT + _SLIP * (1 - grip) ** 2, self._doubt.reason
         return Sighting(motion, self._twist, twist_covariance, True, window, growth, drift, reading, doubt=doubt)

@@ -8,7 +8,7 @@ from fvo_ros.model.spec import PAIRS, WindowEstimate
 from fvo_ros.odometry.sighting import Reading
 
 _ERROR_PER_SIGMA = np.array([1.2, 0.6])  # from the root of a summed variance to the fuser's L1 distance and angle
-SLOW = 0.02  # scene depths; a window that covers less than this says little of its depth
+_SLOW = 0.02  # scene depths; a window that covers less than this says little of its depth
 
 
 class Recent:
@@ -48,7 +48,7 @@ class Recent:
         """The window in this unit, with its new pairs corrected; and what it says of the unit in metres."""
         factor, new, self.unfused = self.units_per_depth(window), slice(-self.unfused, None), 0
         padding = PAIRS / min(self.count, PAIRS)
-        error = window.depth_error * padding * math.hypot(1, SLOW / (_length(window.translation) + 1e-9))
+        error = window.depth_error * padding * math.hypot(1, _SLOW / (_length(window.translation) + 1e-9))
         reading = Reading(float(window.log_depth - math.log(factor)), float(error))
         window = window._replace(
             translation=window.translation * factor, translation_error=window.translation_error * factor

@@ -9,7 +9,7 @@ from fvo_ros.odometry.wheels import WheelScale
 
 # Consecutive windows see the same scene and make the same error, so this many count as one.
 _SHARED_GUESS, _SHARED_HEIGHT = 40.0, 4.0
-_DRIVING_DRIFT = 0.5  # sigma per scene depth driven: a ground vehicle's view is soon wholly new
+_TRAVEL_DRIFT = 0.5  # sigma per scene depth of a step: the longer the steps, the sooner the view is wholly new
 _SLIPPED = 5.0  # sigmas between reading and filter, beyond which the carry is taken to have failed
 # The sigma of the scale, as a share, that no averaging removes.
 _SIGMAS = {"wheel odometry": 0.03, "camera height": 0.03, "scale setting": 0.12, "model's guess": 0.25}
@@ -47,7 +47,7 @@ class Scale:
             return
         step = float(np.linalg.norm(sighting.since_key[:3, 3]))
         self._log += sighting.growth
-        self._variance += sighting.drift**2 + self.height_known * (_DRIVING_DRIFT * step) ** 2
+        self._variance += sighting.drift**2 + (_TRAVEL_DRIFT * step) ** 2
         if sighting.reading:
             self._read(sighting.reading)
         self.wheels.add_key(stamp, step, sighting.growth)

@@ -23,8 +23,8 @@ UNIT = 8  # log of the error in the unit's length; passed on to the scale at eac
 VALUES = 9
 
 NEAREST = 8.0  # the largest inverse depth; the cell that a camera drives at would otherwise reach infinity
-ROUGHNESS = 0.02  # share of an inverse depth that is lost in moving it to the next frame's cells
-EDGES = 0.3  # and share of the variance between the cells that it is drawn from
+_ROUGHNESS = 0.02  # share of an inverse depth that is lost in moving it to the next frame's cells
+_EDGES = 0.3  # and share of the variance between the cells that it is drawn from
 
 
 class Depths(NamedTuple):
@@ -78,7 +78,7 @@ class Scene:
         x, y = (flow.target[:, None] + 0.5) * (CELLS / SIZE) - 0.5
         maps = cv2.remap(self.maps, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)[0].T.copy()
         mean, square, variance, stray = maps[:4]
-        variance = variance + EDGES * np.maximum(square - mean * mean, 0) + (ROUGHNESS * mean) ** 2
+        variance = variance + _EDGES * np.maximum(square - mean * mean, 0) + (_ROUGHNESS * mean) ** 2
         variance += ~flow.usable + np.float32(1e-6)
         known = np.minimum(1 / variance, 1)  # what is unknown fades to the average
         return Depths(1 + (mean - 1) * known, variance, maps[4:] * known, stray * flow.usable)
