@@ -41,6 +41,7 @@ setup(
         "safetensors",
         "scipy>=1.11",
         "torch>=2.6",
+        "threadpoolctl",
         "tqdm",
         "zstandard",
     ],

@@ -6,6 +6,7 @@ from itertools import islice
 from typing import Any
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from fvo_ros.camera import Camera
 from fvo_ros.engine.choose import compile_model, replay_batch
@@ -45,6 +46,7 @@ class VisualOdometry:
             )
         self._intake = Intake(self.spec, settings)
         self._model = compile_model(model, settings, replay_batch(model, settings) if replay else 1)
+        self._blas = ThreadpoolController().select(user_api="blas")
         self._height = settings.camera_height
         self.set_camera(camera)
         self.reset()
@@ -94,7 +96,8 @@ class VisualOdometry:
         # Admit the frames.
         arrivals = [self._admission.receive(frame, stamp) for frame, stamp in prepared]
         # Run the ring.
-        sightings = iter(self._tracker.follow([arrival.shot for arrival in arrivals if arrival.usable], self._height))
+        with self._blas.limit(limits=1):  # the matrices are small, and an idle BLAS thread spins on a whole core
+            sightings = iter(self._tracker.follow([each.shot for each in arrivals if each.usable], self._height))
         # Scale, fuse, and judge health.
         reckoning, lens_sigma = self._reckoning, self._tracker.lens.sigma
         reckoning.scale.height_known = self._height > 0
