@@ -1,9 +1,10 @@
 """`fvo run` on real footage."""
 
+import numpy as np
 import pytest
 
 from fvo_ros.cli.main import main
-from fvo_ros.io.trajectories import read_trajectory
+from fvo_ros.geometry import from_quaternion, rigid
 from fvo_ros.metrics import ate
 
 # The network alone, with a window per frame: unaligned and Sim(3)-aligned error in metres (docs/accuracy.md).
@@ -21,9 +22,8 @@ BASELINE = {
 @pytest.mark.parametrize("name", BASELINE)
 def test_errors_are_within_a_tenth_of_the_baseline_or_better(footage, tmp_path, name):
     assert main(["run", str(footage / name), "-o", str(tmp_path / "out")]) == 0
-    poses, truth = (
-        read_trajectory(p).poses for p in (tmp_path / "out/trajectory.txt", footage / name / "groundtruth.txt")
-    )
+    rows = np.loadtxt(tmp_path / "out/trajectory.txt"), np.loadtxt(footage / name / "groundtruth.txt")
+    poses, truth = (rigid(from_quaternion(table[:, 4:]), table[:, 1:4]) for table in rows)
     unaligned, aligned = BASELINE[name]
     assert ate(poses, truth, "none") < 1.1 * unaligned
     assert ate(poses, truth, "sim3") < 1.1 * aligned
