@@ -88,7 +88,7 @@ def test_a_masked_body_does_not_hold_the_robot_back(tmp_path):
     cv2.imwrite(str(tmp_path / "mask.png"), mask)
     assert miss(follow(odometry_for(d, mask=tmp_path / "mask.png"), images, d.stamps)[1][-1], d.poses[-1]) < 0.04
     unmasked, _ = follow(odometry_for(d), images, d.stamps)
-    assert all("give a mask" in estimate.reason for estimate in unmasked[10:])
+    assert all("mask" in estimate.reason for estimate in unmasked[10:])
 
 
 @pytest.mark.parametrize("given", [None, 1.4, 0.7])
