@@ -9,8 +9,7 @@ _SLIP = 0.02  # share of a step, in any direction
 # Errors last, but a filter adds up twists as if each were independent. Their variances are raised so that its sum
 # over this many seconds comes out right.
 _MEMORY = 1.0
-_CREEP = np.diag(np.repeat([3e-3, 3e-4], 3) ** 2)  # m/s and rad/s, in any motion
-_FLOOR = np.diag(np.repeat([1e-3, 1e-4], 3) ** 2)  # and at rest
+_CREEP = np.diag(np.repeat([3e-3, 3e-4], 3) ** 2)  # m/s and rad/s that may go unnoticed
 UNKNOWN = np.eye(6) * 1e3
 _DOUBTED = 25.0
 
@@ -26,11 +25,12 @@ class Uncertainty:
         """Add a tracked frame, whose scale is off by `sigma`, and return its twist's covariance."""
         self._speed, self._blind_seconds = np.linalg.norm(twist.reshape(2, 3), axis=1), 0.0
         lasting = np.diag(np.repeat(self._speed * [_SLIP, _TURN], 3) ** 2)
-        lasting += _CREEP * twist.any()
+        lasting += _CREEP
         lasting[:3, :3] += sigma**2 * np.outer(twist[:3], twist[:3])
         covariance = (noise + lasting * max(_MEMORY / seconds, 1)) * (_DOUBTED if doubted else 1)
-        self._drift = self._drift + covariance * seconds**2
-        return covariance + _FLOOR
+        if twist.any():  # a still camera is compared with one key throughout, so nothing adds up
+            self._drift = self._drift + covariance * seconds**2
+        return covariance
 
     def missed(self, seconds: float) -> None:
         """The pose was held, while the camera may have gone on as before, or set off."""
