@@ -44,7 +44,11 @@ def follow(focal_sigma=0.01, spoil=lambda motion: None, **camera):
         twist = se3_log(true) * np.repeat([inverse_depth, 1], 3)
         sigma = np.repeat([0.2 * np.linalg.norm(twist[:3]), 0.005], 3)
         found = correct(
-            flow, scene, OPTICS, Prior(se3_exp(twist + sigma * random.normal(size=6)), np.diag(sigma**2), SECONDS), 2
+            flow,
+            scene,
+            OPTICS,
+            Prior(se3_exp(twist + sigma * random.normal(size=6)), np.diag(sigma**2), SECONDS),
+            rough=True,
         )
         errors.append(np.degrees(np.linalg.norm(se3_log(inverse(true) @ found.motion)[3:])))
         scene, factor, growth = found.next_scene(scene, flow, SECONDS)

@@ -31,6 +31,14 @@ def test_twist_uses_the_real_interval_when_frames_are_missing(window_step):
     assert np.abs(speeds[8:] - 1).max() < 0.1
 
 
+def test_frames_between_keys_do_not_swing_when_the_robot_creeps_or_reverses():
+    d = drive(seed=20, speed=0.1, fps=30, seconds=12, width=128, height=96)
+    frames = np.r_[0:60, 58:30:-1]
+    estimates, _ = follow(odometry_for(d), d.images[frames], d.stamps)
+    assert np.abs(np.array([e.pose for e in estimates]) - d.poses[frames])[:, :3, 3].max() < 0.03
+    assert max(np.linalg.norm(e.twist[:3]) for e in estimates) < 0.6
+
+
 @pytest.mark.parametrize("height", [0.02, 30.0])
 def test_a_height_far_outside_the_trained_range_gives_the_right_scale(height):
     d = drive()

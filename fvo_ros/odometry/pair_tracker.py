@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fvo_ros.geometry import inverse, rigid, se3_exp, se3_log, so3_log
+from fvo_ros.geometry import inverse, rigid, se3_log, so3_exp, so3_log
 from fvo_ros.model.spec import PAIRS, CameraVector, WindowEstimate
 from fvo_ros.odometry.correction import JOLT, Correction, Optics, Prior, correct
 from fvo_ros.odometry.doubt import Doubt
@@ -49,6 +49,7 @@ class PairTracker:
     def _begin(self, stamp: float) -> None:
         self._key_stamp = self._stamp = self._window_stamp = stamp
         self._since_key, self._twist = np.eye(4), np.zeros(6)
+        self._velocity = np.zeros(3)  # over the last pair
         self._frames = 0  # since the key
         self._rest_sigma = 0.0  # how well the key matched when the camera came to rest
         self._recent, self._doubt = Recent(), Doubt()
@@ -99,12 +100,12 @@ class PairTracker:
         ahead, pixels = 1 + 0.5 / self._frames, parallax * zoom * math.sqrt(optics.camera.fx * optics.camera.fy)
         admit = pixels * ahead > _PARALLAX or flow.typical_length * ahead > _FLOW or age > _AGE
         longest = 8 * parallax + 2 * flow.typical_length / (zoom * optics.camera.fx)
-        prior, due, window = self._coasted(stamp, longest), admit and self._window_due(stamp), None
+        prior, due, window = self._coasted(stamp, parallax, longest), admit and self._window_due(stamp), None
         if admit:
             self._ring.refer()
             self._ring.admit(fill=not self._recent.count)
         if not due:
-            found = correct(flow, self.scene, optics, prior, passes=2)
+            found = correct(flow, self.scene, optics, prior, rough=True)
             if not admit:
                 covariance = self._move(found.motion, found.covariance, stamp)
                 return Sighting(found.motion, self._twist, covariance, doubt=self._doubt.reason)
@@ -115,7 +116,7 @@ class PairTracker:
             if not np.isfinite(window.rotation).all():
                 return self._restart(stamp, NOT_FINITE)
             prior = self._decoded(window, age, longest, zoom)
-            found = correct(flow, self.scene, optics, prior, passes=1)
+            found = correct(flow, self.scene, optics, prior, rough=False)
         sighting = self._new_key(found, prior, flow, window, stamp)
         self.scene = self._focal.audit(as_guess, self._ring, self.scene, busy=due)
         return sighting
@@ -133,7 +134,7 @@ class PairTracker:
             self._ring.refer()
             self._rest_sigma = 0.0
         self._stamp, self._since_key, self._twist, self._frames = stamp, np.eye(4), np.zeros(6), 0
-        self._key_stamp = max(self._key_stamp, stamp - _AGE / 2)
+        self._key_stamp, self._velocity = max(self._key_stamp, stamp - _AGE / 2), np.zeros(3)
         return Sighting(still=True)
 
     def _window_due(self, stamp: float, hard: bool = False) -> bool:
@@ -149,11 +150,16 @@ class PairTracker:
         focal = self._focal.reading(window, zoom, self._recent.count)
         return Prior(rigid(window.rotation[-1], step), covariance, age, longest, focal)
 
-    def _coasted(self, stamp: float, longest: float) -> Prior:
-        interval = stamp - self._stamp
-        sigma = JOLT * interval**1.5 + np.abs(self._twist) * interval / 2
-        motion = self._since_key @ se3_exp(self._twist * interval)
-        return Prior(motion, np.diag(sigma**2 + 1e-6), stamp - self._key_stamp, longest)
+    def _coasted(self, stamp: float, parallax: float, longest: float) -> Prior:
+        """Turning goes on as in the last frame, and travel as in the last pair.
+
+        Frames between keys are too close for a sidestep to be told from a turn, so their own would feed on itself.
+        """
+        age, interval = stamp - self._key_stamp, stamp - self._stamp
+        rotation, step = self._since_key[:3, :3] @ so3_exp(self._twist[3:] * interval), self._velocity * age
+        step_sigma = np.full(3, 0.3 * np.linalg.norm(step) + parallax)
+        turn_sigma = JOLT[3:] * interval**1.5 + np.abs(self._twist[3:]) * interval / 2 + 1e-3
+        return Prior(rigid(rotation, step), np.diag(np.r_[step_sigma, turn_sigma] ** 2), age, longest)
 
     def _move(self, since_key: np.ndarray, covariance: np.ndarray, stamp: float) -> np.ndarray:
         """Go on to this frame, and return its twist's covariance."""
@@ -179,6 +185,7 @@ class PairTracker:
         twist_covariance = self._move(motion, covariance, stamp) * np.outer(units, units)
         self._key_stamp, self._since_key, self._twist, self._frames = stamp, np.eye(4), self._twist * units, 0
         motion, reading = self._recent.add(motion, covariance, factor, growth), None
+        self._velocity = motion[:3, 3] @ motion[:3, :3] / prior.seconds
         if window:
             window, reading = self._recent.join(window)
             if self._height:
