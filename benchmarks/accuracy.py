@@ -18,16 +18,10 @@ from fvo_ros.io.sources import open_recording
 from fvo_ros.metrics import align, ate, distances, position_errors
 
 ROBOT = {"kind": "robot", "seconds": 12, "fps": 30, "seed": 20}
+LONG = {**ROBOT, "seconds": 165, "fps": 15, "speed": 1, "people": True, "plain_walls": True, "turns_in_place": True}
 RENDERED = {
-    "100m": {
-        **ROBOT,
-        "seconds": 165,
-        "fps": 15,
-        "speed": 1,
-        "people": True,
-        "plain_walls": True,
-        "turns_in_place": True,
-    },
+    "100m": LONG,
+    "100m-crowded": {**LONG, "seconds": 162, "mount_forward": 0.2, "seed": 17},
     "slow": {**ROBOT, "speed": 0.1},
     "fast": {**ROBOT, "speed": 2},
     "low": {**ROBOT, "camera_height": 0.1, "speed": 0.3},
