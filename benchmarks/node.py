@@ -173,9 +173,10 @@ def soak(rig, case, frames):
         phase = number % 150
         if phase == 0:
             fault = random.choice(["black", "frozen", "gap", "loop", "repeat", "unknown"])
-            if fault in ("repeat", "unknown"):
-                rig.sent.pop(rig.send(unknown if fault == "unknown" else data, seconds))
             seconds += {"gap": 3, "loop": -4}.get(fault, 0)
+            if fault in ("repeat", "unknown", "loop"):  # each has one frame dropped
+                rig.sent.pop(rig.send(unknown if fault == "unknown" else data, seconds))
+                rig.spin(time.monotonic() + 0.1)
         seconds += 1 / RATE
         data = {"black": black, "frozen": data}.get(phase < 30 and fault, rig.frames[number % len(rig.frames)])
         stamp = rig.send(data, seconds)

@@ -98,6 +98,8 @@ class Curves:
                     continue
                 if panel == "confidence":
                     axes.set_yscale("log")
+                    low, high = np.log10(axes.get_ylim())
+                    axes.set_ylim(10 ** np.floor(low), 10 ** np.ceil(high))  # only whole decades are labelled
                     axes.yaxis.set_major_formatter("{x:g}")
                     axes.yaxis.set_minor_formatter("")
                 else:
