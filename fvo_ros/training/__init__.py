@@ -8,4 +8,6 @@ from fvo_ros.errors import FvoError
 def require(extra: str, *modules: str) -> None:
     """Rendering and training need packages that running does not."""
     if missing := [name for name in modules if not find_spec(name)]:
-        raise FvoError(f"{' and '.join(missing)} must be installed for this: in a clone of fvo_ros, pip install '.[{extra}]'")
+        raise FvoError(
+            f"{' and '.join(missing)} must be installed for this: in a clone of fvo_ros, pip install '.[{extra}]'"
+        )
