@@ -100,7 +100,7 @@ class Reckoning:
         if state == State.LOST:
             drift = drift + UNKNOWN
         final = self.trajectory.take_final()
-        self.last = Estimate(stamp, pose.copy(), twist, drift, covariance, state, reason, final=final)
+        self.last = Estimate(stamp, pose.copy(), twist, drift, covariance.copy(), state, reason, final=final)
         return self.last
 
     @property
