@@ -93,7 +93,7 @@ class Preprocessor:
         self._maps = None
         if spec.matches and not camera.is_pinhole:
             lens, shrunk = shrunk, _widest_pinhole(shrunk)
-            self._maps = cv2.convertMaps(*_maps(lens, shrunk.resized(_WORK, _WORK)), cv2.CV_16SC2)
+            self._maps = _maps(lens, shrunk.resized(_WORK, _WORK))
         # The pinhole that took the prepared images, for a model that sees the whole of them.
         self.camera = shrunk.resized(SIZE, SIZE)
         for _ in range(self._turns):

@@ -31,6 +31,7 @@ class OnnxRuntimeEngine(CachingEngine):
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = self.threads or min(os.cpu_count() or 1, 4)
         options.log_severity_level = 3
+        options.enable_mem_reuse = False  # freed memory is still recycled, and reshapes are copied less often
         # Spinning threads collapse when another program wants the core.
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         session = onnxruntime.InferenceSession(folder / _FILE, options, providers=["CPUExecutionProvider"])

@@ -13,9 +13,15 @@ class Attention(nn.Module):
         self.out = nn.Linear(dim, dim)
 
     def forward(self, x: Tensor, queries: int | None = None) -> Tensor:
-        """x: (N, tokens, dim). Only the first `queries` tokens get an answer."""
-        q, k, v = (part.unflatten(-1, (self.heads, -1)).transpose(1, 2) for part in self.qkv(x).chunk(3, -1))
-        return self.out(F.scaled_dot_product_attention(q[:, :, :queries], k, v).transpose(1, 2).flatten(2))
+        """x: (N, tokens, ..., dim). Only the first `queries` tokens get an answer.
+
+        Axes before the last are so many more heads. That and three separate products leave nothing to be copied.
+        """
+        dim, asking = x.shape[-1], x[:, :queries]
+        rows = (slice(start, start + dim) for start in range(0, 3 * dim, dim))
+        parts = (F.linear(y, self.qkv.weight[own], self.qkv.bias[own]) for y, own in zip((asking, x, x), rows))
+        q, k, v = (part.reshape(*part.shape[:2], -1, dim // self.heads).transpose(1, 2) for part in parts)
+        return self.out(F.scaled_dot_product_attention(q, k, v).transpose(1, 2).reshape(asking.shape))
 
 
 class Block(nn.Module):
@@ -36,8 +42,7 @@ class Block(nn.Module):
         """`camera_only` returns the camera tokens alone, which is all that a last block may owe."""
         batch, steps = x.shape[:2]
         camera, patches = x[:, :, :1], x[:, :, 1:]
-        over_time = self.time(self.time_norm(patches).transpose(1, 2).flatten(0, 1))
-        x = torch.cat([camera, patches + over_time.unflatten(0, (batch, -1)).transpose(1, 2)], 2)
+        x = torch.cat([camera, patches + self.time(self.time_norm(patches))], 2)
 
         queries = 1 if camera_only else None
         over_space = self.space(self.space_norm(x).flatten(0, 1), queries).unflatten(0, (batch, steps))

@@ -54,7 +54,7 @@ class Decoder(nn.Module):
         fitted, correction = rotation_matrix(torch.stack([rotvec, out[..., :3] * 2 * size])).unbind()
         errors = out[..., 6:8].exp() * size
         return WindowEstimate(
-            rotation=(fitted[..., None] * correction[..., None, :, :]).sum(-2),  # a matmul might run in TF32
+            rotation=fitted @ correction,
             translation=out[..., 3:6] * 2 * size,
             rotation_error=errors[..., 0],
             translation_error=errors[..., 1],

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from fvo_ros.model.small.filters import blur, pool, resize, sum3, warp
+from fvo_ros.model.small.filters import blur, pool, resize, sum3, warp, warp_image
 from fvo_ros.model.spec import SIZE
 
 CELLS = 28
@@ -65,46 +65,48 @@ class Match(nn.Module):
         return (out[:, :2] + peak * out[:, 2:].sigmoid()) * (SIZE / self.cells), hidden
 
 
-def photometric_terms(now: Tensor, before: Tensor, flow: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """Lucas-Kanade steps for each cell alone and with its neighbours, notes on them, and the flow's roughness."""
+def photometric_terms(now: Tensor, before: Tensor, flow: Tensor, excess: Tensor) -> tuple[Tensor, Tensor]:
+    """Three steps (N, 3, 2, 28, 28), and 16 notes on them.
+
+    The steps are Lucas-Kanade's for each cell alone, the same with its neighbours, and one to the neighbours' mean.
+    """
     pixel = SIZE // now.shape[-1]
-    cell = SIZE // CELLS // pixel
-    moved, inside = warp(before, flow)
+    moved, inside = warp_image(before, flow)
     both = now + moved
-    gx = torch.cat([both[..., 1:], both[..., -1:]], 3) - torch.cat([both[..., :1], both[..., :-1]], 3)
-    gy = torch.cat([both[:, :, 1:], both[:, :, -1:]], 2) - torch.cat([both[:, :, :1], both[:, :, :-1]], 2)
-    gx, gy, gt = gx * inside, gy * inside, (now - moved) * inside
-    # The gradients are four times too large, which is cheaper to undo after pooling.
-    products = [(gx * gx, 16), (gx * gy, 16), (gy * gy, 16), (gx * gt, 4), (gy * gt, 4), (gt * gt, 1)]
-    own = torch.cat([pool(product, cell) / excess for product, excess in products], 1)
-    steps, notes = [], []
-    for sums in (own, blur(own, 3, zero_border=True)):
-        xx, xy, yy, xt, yt, tt = sums.split(1, 1)
-        damping = 0.02 * (xx + yy) + 0.1 * tt + 1e-4
-        xx, yy = xx + damping, yy + damping
-        step = torch.cat([yy * xt - xy * yt, xx * yt - xy * xt], 1) / (xx * yy - xy * xy)
-        steps.append(step * pixel)
-        notes += [step * 2, torch.cat([xx, yy, tt + 1e-4], 1).log() / 3 + 1, xy / (xx * yy).sqrt()]
+    wide, tall = (torch.cat([both.narrow(dim, 0, 1), both, both.narrow(dim, -1, 1)], dim) for dim in (3, 2))
+    gx, gy, gt = (x * inside for x in (wide[..., 2:] - wide[..., :-2], tall[:, :, 2:] - tall[:, :, :-2], now - moved))
+    pooled = pool(SIZE // CELLS // pixel, gx * gx, gy * gy, gt * gt, gx * gy, gx * gt, gy * gt, inside)
+    own, seen = (pooled / excess).split(6, 1)
+    xx, yy, tt, xy, xt, yt = torch.stack([own, blur(own, 3, zero_border=True)], 1).split(1, 2)
+    damping = 0.02 * (xx + yy) + 0.1 * tt + 1e-4
+    xx, yy = xx + damping, yy + damping
+    steps = torch.cat([yy * xt - xy * yt, xx * yt - xy * xt], 2) / (xx * yy - xy * xy)
+    notes = torch.cat([steps * 2, torch.cat([xx, yy, tt + 1e-4], 2).log() / 3 + 1, xy / (xx * yy).sqrt()], 2)
     rough = flow - blur(flow, 3)
-    notes += [rough.tanh(), pool(inside, cell), (flow.abs().sum(1, keepdim=True) + 0.1).log() / 2]
-    return torch.cat(steps, 1), torch.cat(notes, 1), rough
+    length = (flow.abs().sum(1, keepdim=True) + 0.1).log() / 2
+    return torch.cat([steps * pixel, -rough[:, None]], 1), torch.cat(
+        [notes.flatten(1, 2), rough.tanh(), seen, length], 1
+    )
 
 
 class Refine(nn.Module):
     """One sub-pixel update: learned gates on the photometric steps, and the flow's uncertainty."""
 
+    excess: Tensor
+
     def __init__(self, width: int) -> None:
         super().__init__()
+        # The gradients are four times too large, which is cheaper to undo after their products are pooled.
+        self.register_buffer("excess", torch.tensor([16.0, 16, 1, 16, 4, 4, 1])[:, None, None], False)
         self.body = nn.Sequential(_conv(width + 16, width), nn.Conv2d(width, width, 3, padding=1))
         self.out = nn.Conv2d(width, 8, 1)
 
     def forward(self, now: Tensor, before: Tensor, flow: Tensor, hidden: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        steps, notes, rough = photometric_terms(now, before, flow)
+        steps, notes = photometric_terms(now, before, flow, self.excess)
         hidden = hidden + self.body(torch.cat([hidden, notes.to(hidden.dtype)], 1))
-        out = self.out(hidden.relu()).float()
-        gate = out[:, :3].sigmoid() * 1.5
-        flow = flow + gate[:, :1] * steps[:, :2] + gate[:, 1:2] * steps[:, 2:] - gate[:, 2:] * rough + out[:, 3:5] * 0.1
-        return flow, torch.cat([out[:, 5:7].clamp(-4.5, 4.0), out[:, 7:].tanh() * 0.95], 1), hidden
+        gates, free, log_sigma, correlation = self.out(hidden.relu()).float().split([3, 2, 2, 1], 1)
+        flow = flow + (gates.sigmoid()[:, :, None] * steps).sum(1) * 1.5 + free * 0.1
+        return flow, torch.cat([log_sigma.clamp(-4.5, 4.0), correlation.tanh() * 0.95], 1), hidden
 
 
 class Encoder(nn.Module):
@@ -128,11 +130,11 @@ class Encoder(nn.Module):
         """grey: (N, 1, 224, 224) from 0 to 1."""
         tone = grey - grey.mean((2, 3), keepdim=True)
         tone = tone / ((tone * tone).mean((2, 3), keepdim=True).sqrt() + 0.02)
-        detail = tone - resize(blur(F.avg_pool2d(tone, 2), 5), SIZE)
-        detail = detail / (resize(blur(pool(detail.abs(), 8), 3), SIZE) + 0.05)
+        detail = tone - F.interpolate(blur(pool(2, tone), 5), scale_factor=2.0, mode="bilinear")
+        detail = detail / resize(blur(pool(8, detail.abs()), 3) + 0.05, SIZE)
         full = detail * (1 / 3) + sum3(detail) * (2 / 27)
         fine = self.to8(torch.cat([tone * 0.5, detail * 0.7], 1))
-        return Features(self.to16(fine), fine, F.avg_pool2d(full, 2), full)
+        return Features(self.to16(fine), fine, pool(2, full), full)
 
     def match(self, now: Features, before: Features) -> list[Tensor]:
         """Each stage's estimate, the best last.
@@ -142,7 +144,7 @@ class Encoder(nn.Module):
         coarse, hidden = self.coarse(now.coarse, before.coarse, now.coarse)
         flow = resize(coarse.detach(), CELLS)
         context = torch.cat([now.fine, F.interpolate(hidden, scale_factor=2.0), flow / 16], 1)
-        step, hidden = self.fine(now.fine, warp(before.fine, flow)[0], context)
+        step, hidden = self.fine(now.fine, warp(before.fine, flow), context)
         flow = flow + step
         stages = [coarse, flow]
         levels = [(now.half, before.half), (now.full, before.full), (now.full, before.full)]

@@ -1,6 +1,6 @@
 """Box filters, resizing and warping for square maps.
 
-Pooling is written as sums and small matrix products: ONNX Runtime's own is several times slower on few channels.
+They are sums, gathers and small matrix products, since on few channels ONNX Runtime's own are several times slower.
 """
 
 import torch
@@ -16,11 +16,8 @@ def cell_centres(cells: int, device: torch.device) -> Tensor:
     return torch.stack([axis.expand(cells, cells), axis[:, None].expand(cells, cells)])
 
 
-def resize(x: Tensor, side: int) -> Tensor:
-    return x if x.shape[-1] == side else F.interpolate(x, (side, side), mode="bilinear", align_corners=False)
-
-
-def _product(*matrices: Tensor) -> Tensor:
+def product(*matrices: Tensor) -> Tensor:
+    """In float32, even under autocast."""
     with torch.autocast(matrices[0].device.type, enabled=False):
         result = matrices[0].float()
         for matrix in matrices[1:]:
@@ -28,12 +25,21 @@ def _product(*matrices: Tensor) -> Tensor:
         return result
 
 
-def pool(x: Tensor, size: int) -> Tensor:
-    """The mean of each size x size block."""
-    side = x.shape[-1]
-    block = torch.eye(side // size, device=x.device)[:, None].expand(-1, size, -1).reshape(side, -1) / size**2
-    rows = x.reshape(-1, size, side).sum(1)
-    return _product(rows, block).reshape(*x.shape[:2], side // size, side // size)
+def resize(x: Tensor, side: int, factor: float = 1.0) -> Tensor:
+    """Bilinear, to a larger map. The values are multiplied by `factor` at no cost."""
+    count = x.shape[-1]
+    at = ((torch.arange(side, device=x.device) + 0.5) * (count / side) - 0.5).clamp(0, count - 1)
+    tent = (1 - (at[:, None] - torch.arange(count, device=x.device)).abs()).clamp(min=0)
+    return product(tent * factor, x, tent.T)
+
+
+def pool(size: int, *maps: Tensor) -> Tensor:
+    """The mean of each size x size block, for maps of one channel. Each becomes a channel of the result."""
+    side = maps[0].shape[-1]
+    cells = side // size
+    block = torch.eye(cells, device=maps[0].device)[:, None].expand(-1, size, -1).reshape(side, -1) / size**2
+    rows = torch.cat([x.reshape(-1, cells, size, side).sum(2) for x in maps], 1)
+    return product(rows, block).unflatten(1, (-1, cells))
 
 
 def blur(x: Tensor, size: int, zero_border: bool = False) -> Tensor:
@@ -41,7 +47,7 @@ def blur(x: Tensor, size: int, zero_border: bool = False) -> Tensor:
     at = torch.arange(x.shape[-1], device=x.device)
     band = ((at[:, None] - at).abs() <= size // 2).float()
     band = band / (size if zero_border else band.sum(1, keepdim=True))
-    return _product(band, x, band.T)
+    return product(band, x, band.T)
 
 
 def sum3(x: Tensor) -> Tensor:
@@ -51,10 +57,25 @@ def sum3(x: Tensor) -> Tensor:
     return x[..., :-2] + x[..., 1:-1] + x[..., 2:]
 
 
-def warp(x: Tensor, flow: Tensor) -> tuple[Tensor, Tensor]:
-    """x sampled where the flow points, and 1 where that lies inside the image."""
-    side = x.shape[-1]
-    at = resize(flow * (2 / SIZE), side) + ((cell_centres(side, x.device) + 0.5) * (2 / SIZE) - 1)
-    reach = at.abs()
-    inside = (torch.maximum(reach[:, :1], reach[:, 1:]) < 1).float()
-    return F.grid_sample(x.float(), at.permute(0, 2, 3, 1), align_corners=False), inside
+def warp(x: Tensor, flow: Tensor) -> Tensor:
+    """x sampled where a flow of the same size points, with zeros beyond its edges."""
+    at = (flow + cell_centres(x.shape[-1], x.device) + 0.5) * (2 / SIZE) - 1
+    return F.grid_sample(x.float(), at.permute(0, 2, 3, 1), align_corners=False)
+
+
+def warp_image(image: Tensor, flow: Tensor) -> tuple[Tensor, Tensor]:
+    """`warp` for one channel and a coarser flow; and 1 where that points inside the image."""
+    side = image.shape[-1]
+    middle, width = (side + 1) / 2, side + 3
+    axis = torch.arange(side, device=image.device) + 1.0  # in the padded image
+    flow = flow.where(flow.abs() < 1e4, 1e4)  # a NaN would become an index outside the image
+    x, y = (resize(part, side, side / SIZE) + at for part, at in zip(flow.split(1, 1), (axis, axis[:, None])))
+    inside = (torch.maximum((x - middle).abs(), (y - middle).abs()) < side / 2).float()
+    x, y = x.clamp(0, side + 1), y.clamp(0, side + 1)
+    left, top = x.floor(), y.floor()
+    index = (top * width + left).long().flatten(1)
+    padded = F.pad(image.float(), (1, 2, 1, 2)).flatten(1)
+    a, b, c, d = (padded[:, offset:].gather(1, index).view_as(x) for offset in (0, 1, width, width + 1))
+    right = x - left
+    upper, lower = a + right * (b - a), c + right * (d - c)
+    return upper + (y - top) * (lower - upper), inside

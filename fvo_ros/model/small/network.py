@@ -35,7 +35,7 @@ class Small(Network):
         now = self.encoder.features(image.abs() / 255)
         before = Features(*(x.unflatten(1, shape) for x, shape in zip(previous.split(_SIZES, 1), FEATURE_SHAPES)))
         motion = self.encoder.match(now, before)[-1]
-        masked = pool((image < 0).float(), SIZE // CELLS)
+        masked = pool(SIZE // CELLS, (image < 0).float())
         flow, log_sigma, correlation = motion.split(2, 1)
         motion = torch.cat([flow, log_sigma + masked * (_MASKED_LOG_SIGMA - log_sigma), correlation], 1)
         parallax = derotate(motion, camera)

@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from fvo_ros.model.small.encoder import CELLS
-from fvo_ros.model.small.filters import cell_centres
+from fvo_ros.model.small.filters import cell_centres, product
 
 
 class Parallax(NamedTuple):
@@ -18,16 +18,16 @@ class Parallax(NamedTuple):
     weight: Tensor  # (N, 784), each cell's share
 
 
-def _cross(a: Tensor, b: Tensor, dim: int = -1) -> Tensor:
-    return a.roll(-1, dim) * b.roll(1, dim) - a.roll(1, dim) * b.roll(-1, dim)
+def _skews(device: torch.device) -> Tensor:
+    """(3, 9): a vector times this is its cross-product matrix. Slices would cost an engine many more steps."""
+    i, j, k = torch.meshgrid(*[torch.arange(3.0, device=device)] * 3, indexing="ij")
+    return ((i - j) * (j - k) * (i - k) / 2).flatten(1)
 
 
 def rotation_matrix(rotvec: Tensor) -> Tensor:
-    eye = torch.eye(3, device=rotvec.device)
-    angle = (rotvec.square().sum(-1, keepdim=True) + 1e-14).sqrt()[..., None]
-    axis = rotvec[..., None, :] / angle
-    versine = 2 * (angle / 2).sin() ** 2
-    return eye + _cross(eye, axis) * angle.sin() + (axis.transpose(-1, -2) * axis - eye) * versine
+    angle = ((rotvec * rotvec).sum(-1, keepdim=True) + 1e-14).sqrt()
+    cross, angle = product(rotvec / angle, _skews(rotvec.device)).unflatten(-1, (3, 3)), angle[..., None]
+    return torch.eye(3, device=rotvec.device) + cross * angle.sin() + product(cross, cross) * 2 * (angle / 2).sin() ** 2
 
 
 def derotate(motion: Tensor, camera: Tensor) -> Parallax:
@@ -41,21 +41,22 @@ def derotate(motion: Tensor, camera: Tensor) -> Parallax:
     weight = 1 / (sigma.sum(1, keepdim=True) + 0.3) ** 2
     weight = weight / weight.sum(2, keepdim=True)
 
-    # Two Gauss-Newton steps. The 3 x 3 inverse is spelt out because no engine converts a solver.
-    weighted = weight * now
-    normal = torch.eye(3, device=xy.device) - (weighted[:, :, None] * now[:, None]).sum(-1)
-    adjugate = _cross(normal.roll(-1, 1), normal.roll(1, 1))
-    inverse = adjugate / ((adjugate[:, :1] * normal[:, :1]).sum(-1, keepdim=True) + 1e-9)
+    # Two Gauss-Newton steps. The 3 x 3 inverse is Cayley-Hamilton's, because no engine converts a solver.
+    weighted, eye, skews = weight * now, torch.eye(3, device=xy.device), _skews(xy.device)
+    spread = product(weighted, now.mT)  # its trace is 1
+    adjugate = product(spread, spread) + eye * (1 - (spread * spread).sum((1, 2), keepdim=True)) / 2
+    inverse = adjugate / (((eye - spread) * adjugate).sum((1, 2), keepdim=True) / 3 + 1e-9)
     rotvec, back = torch.zeros_like(camera[:, :3]), before
     for _ in range(2):
-        rotvec = rotvec + (inverse * _cross(weighted, back, 1).sum(-1)[:, None]).sum(-1)
-        back = (before[:, :, None] * rotation_matrix(rotvec)[..., None]).sum(1)
+        torque = product(product(back - now, weighted.mT).flatten(1), skews.T)
+        rotvec = rotvec + product(torque[:, None], inverse)[:, 0]
+        back = product(rotation_matrix(rotvec).mT, before)
 
     rest = back[:, :2] / back[:, 2:].clamp(min=0.1) - xy
     size = (weight * ((rest * rest).sum(1, keepdim=True) + 1e-14).sqrt()).sum(2, keepdim=True) + 1e-4
     rest = rest / size
     rest = rest / (1 + (rest * rest).sum(1, keepdim=True) / 64).sqrt()
-    xu, yv, xv, yu = (2 * xy[:, i : i + 1] * rest[:, j : j + 1] for i, j in ((0, 0), (1, 1), (0, 1), (1, 0)))
+    xu, xv, yu, yv = (2 * xy[:, :, None] * rest[:, None]).flatten(1, 2).split(1, 1)
     noise = [(sigma / focal / size).log() / 2, motion[:, 4:], (weight * CELLS**2).sqrt()]
     cells = torch.cat([rest, xy * 2, *noise, xu + yv, xv - yu, xu - yv, xv + yu], 1).transpose(1, 2)
 
