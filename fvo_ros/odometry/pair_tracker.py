@@ -26,7 +26,7 @@ _STAYS = 0.25  # once still, this much beyond the share that always rests is eno
 _UNMATCHED = 1.0  # pixels of typical sigma
 
 # A window now and then is enough, except that geometry cannot tell a passer-by from a wall and the decoder can.
-_WINDOW_SECONDS, _SKIPS = 0.09, 3
+_WINDOW_SECONDS, _SKIPS = 0.15, 4
 _EASY_FIT, _EASY_GRIP = 0.93, 0.6  # it is asked when less of the view fits one motion, or has a known depth
 _FIT = 0.8  # and has the last word below this
 
@@ -145,7 +145,9 @@ class PairTracker:
     def _decoded(self, window: WindowEstimate, age: float, longest: float, zoom: float) -> Prior:
         unit = self._recent.units_per_depth(window, ahead=1)
         step, error = window.translation[-1] * unit, window.translation_error[-1] * unit
-        covariance = np.diag(np.repeat([error / 2, window.rotation_error[-1]], 3) ** 2 + 1e-14)
+        # Geometry alone slowly mistakes sidesteps for turns, so a window counts for the pairs that had none, too.
+        variances = np.repeat([error / 2, window.rotation_error[-1]], 3) ** 2 / (1 + self._recent.unfused)
+        covariance = np.diag(variances + 1e-14)
         covariance[:3, :3] += 0.3**2 * np.outer(step, step)  # its direction is known better than its length
         focal = self._focal.reading(window, zoom, self._recent.count)
         return Prior(rigid(window.rotation[-1], step), covariance, age, longest, focal)

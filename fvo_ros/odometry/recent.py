@@ -4,10 +4,12 @@ import math
 
 import numpy as np
 
+from fvo_ros.geometry import so3_exp, so3_log
 from fvo_ros.model.spec import PAIRS, WindowEstimate
 from fvo_ros.odometry.sighting import Reading
 
 _ERROR_PER_SIGMA = np.array([1.2, 0.6])  # from the root of a summed variance to the fuser's L1 distance and angle
+_DECODER = 2.0  # its weight beside the correction, whose errors on a real lens are larger than it knows
 _SLOW = 0.02  # scene depths; a window that covers less than this says little of its depth
 
 
@@ -53,9 +55,19 @@ class Recent:
         window = window._replace(
             translation=window.translation * factor, translation_error=window.translation_error * factor
         )
-        window.rotation[new], window.translation[new] = self._motions[new, :3, :3], self._motions[new, :3, 3]
-        window.translation_error[new], window.rotation_error[new] = self._errors[new].T
+        self._blend(window, new)
         return window, reading
+
+    def _blend(self, window: WindowEstimate, new: slice) -> None:
+        """Average the corrected pairs into the window's, in place."""
+        ours = 1 / self._errors[new]
+        its = _DECODER / np.stack([window.translation_error, window.rotation_error], 1)[new]
+        its[-1] = 0  # the newest pair's correction began from this window
+        share, rotation, step = its / (ours + its), self._motions[new, :3, :3], self._motions[new, :3, 3]
+        turn = so3_log(rotation.swapaxes(1, 2) @ window.rotation[new])
+        window.rotation[new] = rotation @ so3_exp(share[:, 1:] * turn)
+        window.translation[new] = step + share[:, :1] * (window.translation[new] - step)
+        window.translation_error[new], window.rotation_error[new] = 1 / (ours + its).T
 
 
 def _length(steps: np.ndarray) -> float:
