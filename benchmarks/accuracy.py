@@ -82,23 +82,24 @@ def second_errors(estimates, truth):
 
 
 def covariance(paths):
-    """The share inside the 95% bound: as published, and with a factor fitted on the other data sets alone."""
+    """The share inside the 95% bound: as published, and with a factor fitted on the other data sets alone.
+
+    The factor is the least with which the bound holds on each of them. For comparison, another pools their frames.
+    """
     sets, bound = defaultdict(list), chi2.ppf(0.95, 6)
     for path in paths:
         recording, estimates, _, truth, _ = replay(path)
         sets[recording.name.split("_")[0]] += second_errors(estimates, truth)
         alarms = sum(bool(estimate.reason) for estimate in estimates)
         print(f"{recording.name}: {alarms} of {len(estimates)} frames lost or doubted", flush=True)
-    held_out = []
+    inside = {}
     for name, squares in sets.items():
-        others = [x for other, xs in sets.items() if other != name for x in xs]
-        factor = np.quantile(others or squares, 0.95) / bound
-        held_out += list(np.array(squares) < factor * bound)
-        inside, fitted = np.mean(np.array(squares) < bound), np.mean(held_out[-len(squares) :])
-        print(f"{name} | published {inside:.1%} | left out {fitted:.1%}, factor {factor:.2f}")
-    print(
-        f"all | published {np.mean(np.concatenate(list(sets.values())) < bound):.1%} | left out {np.mean(held_out):.1%}"
-    )
+        others = [xs for other, xs in sets.items() if other != name] or [squares]
+        limits = bound, max(np.quantile(xs, 0.95) for xs in others), np.quantile(np.concatenate(others), 0.95)
+        inside[name] = np.less.outer(squares, limits)
+        print(f"{name} alone needs a factor of {np.quantile(squares, 0.95) / bound:.2f}")
+    for name, rows in (inside | {"all": np.concatenate(list(inside.values()))}).items():
+        print("{} | published {:.1%} | left out {:.1%} | left out, pooled {:.1%}".format(name, *rows.mean(0)))
 
 
 def rendered(names):

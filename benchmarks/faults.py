@@ -14,7 +14,7 @@ import cv2
 import numpy as np
 
 from fvo_ros import Camera, State, VisualOdometry
-from fvo_ros.geometry import inverse, so3_exp
+from fvo_ros.geometry import inverse, rigid, se3_exp, se3_log, so3_exp
 from fvo_ros.io.options import ReadOptions
 from fvo_ros.io.sources import open_recording
 from fvo_ros.metrics import angles, ate
@@ -59,6 +59,14 @@ class Clip:
         images = self.images[:, top : top + height, left : left + width]
         return replace(self, images=images, camera=self.camera.cropped(left, top, width, height))
 
+    def on_its_side(self):
+        """A quarter turn anticlockwise."""
+        c, lens = self.camera, list(self.camera.distortion)
+        lens[2:4] = [-lens[3], lens[2]] if lens else []
+        camera = Camera(c.height, c.width, c.fy, c.fx, c.cy, c.width - 1 - c.cx, lens)
+        truth = self.truth @ rigid(so3_exp(np.radians([0, 0, 90])), 0)
+        return replace(self, images=np.rot90(self.images, axes=(1, 2)), truth=truth, camera=camera)
+
     def set(self, **settings):
         return replace(self, settings=self.settings | settings)
 
@@ -76,20 +84,42 @@ def panning(clip, degrees_a_second):
     return replace(clip, images=np.array(images), truth=truth, camera=replace(clip.camera, distortion=())).noisy()
 
 
+def interpolated(clip, times):
+    """A faster camera, made by moving each frame part of the way along its flow to the next."""
+    matcher, images, truth = cv2.DISOpticalFlow_create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM), [], []
+    grid, shares = np.float32(np.indices(clip.images.shape[1:])[::-1].transpose(1, 2, 0)), np.arange(times) / times
+    for before, after, start, end in zip(clip.images, clip.images[1:], clip.truth, clip.truth[1:]):
+        flow = matcher.calc(before, after, None)
+        for share in shares.tolist():
+            images.append(cv2.remap(before, grid - share * flow, None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE))
+            truth.append(start @ se3_exp(share * se3_log(inverse(start) @ end)))
+    stamps = (clip.stamps[:-1, None] + np.diff(clip.stamps)[:, None] * shares).ravel()
+    return replace(clip, images=np.array(images), stamps=stamps, truth=np.array(truth))
+
+
 def trials(whole, folder):
     clip, other = whole.picked(range(COUNT)), whole.images[130, ::-1]
     c, height = clip.camera, clip.settings["camera_height"]
     body, mask, low = clip.images.copy(), np.full_like(other, 255), int(0.7 * c.height)
     body[:, low:], mask[low:] = other[low:], 0
     cv2.imwrite(f"{folder}/mask.png", mask)
-    flipped = replace(c, cx=c.width - 1 - c.cx, cy=c.height - 1 - c.cy)
-    over = Clip(clip.images[:, ::-1, ::-1], clip.stamps, clip.truth @ np.diag([-1, -1, 1, 1]), flipped, clip.settings)
+    side, over = clip.on_its_side(), clip.on_its_side().on_its_side()
     jpeg = [cv2.imdecode(cv2.imencode(".jpg", x, [cv2.IMWRITE_JPEG_QUALITY, 5])[1], 0) for x in clip.images]
+    dated = [
+        cv2.putText(x.copy(), f"2027-01-02 12:00:{i / 30:05.2f}", (10, 30), 0, c.width / 800, 255, 2)
+        for i, x in enumerate(clip.images)
+    ]
+    narrow = round(2 * c.fx * np.tan(np.radians(15)))
     return {
         "clean": lambda: clip,
         "dim": lambda: clip.showing(clip.images * 0.1).noisy(),
         "dark": lambda: clip.showing(clip.images * 0.03).noisy(),
         "flicker": lambda: clip.showing(clip.images * np.resize([1, 0.6], COUNT)[:, None, None]),
+        "exposure": lambda: clip.showing(clip.images * np.resize(np.repeat([1, 2, 0.4], 10), COUNT)[:, None, None]),
+        "timestamp": lambda: clip.showing(dated),
+        "interpolated": lambda: interpolated(clip, 12 if height else 8),
+        "reverse": lambda: replace(clip.picked(slice(None, None, -1)), stamps=clip.stamps),
+        "narrow": lambda: clip.cropped(narrow, min(c.height, narrow * 3 // 4)),
         "jpeg": lambda: clip.showing(jpeg),
         "parked-object-30": lambda: clip.parked().crossed_by(other, 0.3).noisy(),
         "parked-object-60": lambda: clip.parked().crossed_by(other, 0.6).noisy(),
@@ -106,6 +136,8 @@ def trials(whole, folder):
         "skipping": lambda: whole.picked(slice(None, None, 3 if height else 6)),
         "upside-down": lambda: over,
         "upside-down-told": lambda: over.set(image_rotation=180),
+        "on-its-side": lambda: side,
+        "on-its-side-told": lambda: side.set(image_rotation=90),
         "wide-strip": lambda: clip.cropped(c.width, c.width // 8),
         "tall-strip": lambda: clip.cropped(c.height // 3, c.height),
         "wrong-focal": lambda: replace(whole, camera=replace(c, fx=1.4 * c.fx, fy=1.4 * c.fy)),

@@ -52,21 +52,38 @@ def plain_graph(path, threads):
     return lambda: session.run(None, inputs)
 
 
+def timed_runs(odometry):
+    """A list that gains the milliseconds of each run of the model's graphs."""
+    times, model = [], odometry._model
+    graphs = {
+        name: replace(graph, run=lambda run=graph.run: times.append(timed(run)))
+        for name, graph in (("encode", model.encode), ("decode", model.decode))
+    }
+    odometry._model = replace(model, **graphs)
+    odometry.reset()
+    return times
+
+
 def engines(recording, args):
-    """`track` on decoded frames. The baseline takes turns with it, so that both meet the same machine."""
-    frames = list(islice(recording.frames(grey=True), 300))
+    """A frame's cost, on decoded images. The baseline takes turns with it, so that both meet the same machine."""
+    frames = list(islice(recording.frames(grey=True), 600))
     for engine, threads in ("onnxruntime", 1), ("onnxruntime", 2), ("torch", 2):
         settings = Settings(model=args.model, engine=engine, threads=threads)
         odometry, ours, theirs = VisualOdometry(recording.camera, settings), [], []
         odometry.set_mount(recording.height)
-        baseline = args.baseline and engine == "onnxruntime" and plain_graph(args.baseline, threads)
+        runs, baseline = timed_runs(odometry), args.baseline and engine == "onnxruntime"
+        baseline = baseline and plain_graph(args.baseline, threads)
         for start in range(0, len(frames), 50):
-            ours += [timed(odometry.track, image, stamp) for stamp, image in frames[start : start + 50]]
+            ours += [(timed(odometry.track, x, t), timed(odometry.catch_up)) for t, x in frames[start : start + 50]]
             if baseline:
                 theirs += [timed(baseline) for _ in range(15)][3:]
                 time.sleep(0.3)  # its threads spin on for a while
-        ratio = f"; baseline {np.mean(theirs):.1f} ms, {np.mean(theirs) / np.mean(ours):.2f}x" if theirs else ""
-        print(f"track, {engine}, {threads} threads: {summary(ours)}{ratio}", flush=True)
+        whole, networks = np.sum(ours) / len(ours), np.sum(runs) / len(ours)
+        print(f"{engine}, {threads} threads: {whole:.1f} ms a frame, {networks:.1f} of them in the networks")
+        print(f"  track: {summary([track for track, _ in ours])}", flush=True)
+        if theirs:
+            mean = np.mean(theirs)
+            print(f"  baseline {mean:.1f} ms: {mean / networks:.2f}x the networks, {mean / whole:.2f}x the whole")
 
 
 def images(recording, args):

@@ -153,6 +153,7 @@ class Prepared:
 
     pixels: np.ndarray
     source: Preprocessor
+    flaw: str = ""  # why the camera's image is unfit, where resizing would hide that
 
     @property
     def marked(self) -> np.ndarray:

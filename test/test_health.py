@@ -10,6 +10,7 @@ from support_odometry import drive, follow, miss, noisy, odometry_for
 from fvo_ros import State
 from fvo_ros.geometry import inverse, so3_exp
 from fvo_ros.metrics import angles, lengths, motions
+from fvo_ros.odometry.ring import Ring
 
 STEP = 0.6 / 15  # metres a frame
 
@@ -89,6 +90,31 @@ def test_weights_that_overflow_give_a_loss_and_no_nan(tmp_path):
     save_model(network, tmp_path / "wild.safetensors", "for a test")
     estimates, _ = follow(odometry_for(d, model=tmp_path / "wild.safetensors", engine="torch"), d.images[:8], d.stamps)
     assert any(e.state == State.LOST and "not finite" in e.reason for e in estimates)
+
+
+def test_a_window_that_fails_after_its_pose_went_out_loses_no_frame(monkeypatch):
+    d, decode = drive(), Ring.decode
+    odometry = odometry_for(d)
+
+    def images():
+        yield from d.images[:30]
+        with monkeypatch.context() as patch:
+            patch.setattr(Ring, "decode", lambda ring: [w._replace(rotation=w.rotation * np.nan) for w in decode(ring)])
+            yield from d.images[30:34]
+        yield from d.images[34:]
+
+    estimates, _ = follow(odometry, images(), d.stamps)
+    assert estimates[-1].state == State.TRACKING and miss(estimates[-1].pose, d.poses[-1]) < 0.08
+
+
+@pytest.mark.parametrize(("quality", "colour"), [(5, False), (5, True), (60, False), (100, True)])
+def test_heavy_compression_is_named_and_widens_the_covariance(quality, colour):
+    d = drive()
+    files = (cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, quality])[1] for image in d.images[:15])
+    got = follow(odometry_for(d), [cv2.imdecode(file, int(colour)) for file in files], d.stamps)[0][-1]
+    clean = follow(odometry_for(d), d.images[:15], d.stamps)[0][-1]
+    assert ("JPEG" in got.reason) == (quality == 5)
+    assert (np.trace(got.twist_covariance) > 10 * np.trace(clean.twist_covariance)) == (quality == 5)
 
 
 @pytest.mark.parametrize(("setting", "moving"), [("auto", 0), ("still", 10)])

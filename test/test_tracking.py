@@ -8,6 +8,7 @@ from support_odometry import drive, follow, miss, odometry_for
 from fvo_ros import Camera, State, VisualOdometry
 from fvo_ros.geometry import rigid, so3_exp
 from fvo_ros.metrics import distances, twists
+from fvo_ros.odometry.ring import Ring
 
 
 def test_poses_start_with_the_second_frame_and_follow_the_truth():
@@ -129,3 +130,30 @@ def test_a_reset_repeats_the_run_exactly():
     first = follow(odometry, d.images[:20], d.stamps)[1]
     odometry.reset()
     assert np.array_equal(first, follow(odometry, d.images[:20], d.stamps)[1])
+
+
+def test_catching_up_between_frames_takes_the_decoder_out_of_track_and_changes_no_pose(monkeypatch):
+    d, decodes, decode = drive(), [], Ring.decode
+    wanted, final = follow(odometry_for(d), d.images[:50], d.stamps)
+    monkeypatch.setattr(Ring, "decode", lambda ring: decodes.append(phase) or decode(ring))
+    odometry, poses = odometry_for(d), []
+    for number, estimate in enumerate(wanted):
+        phase = "track" if number > 15 else "start"
+        got = odometry.track(d.images[number], estimate.stamp)
+        assert np.array_equal(got.pose, estimate.pose) and np.array_equal(got.twist, estimate.twist)
+        poses += got.final
+        phase = "catch_up"
+        odometry.catch_up()
+        odometry.catch_up()
+    assert np.array_equal([pose for _, pose in poses + odometry.finish()], final)
+    assert decodes.count("catch_up") > 8 and decodes.count("track") <= 2
+
+
+@pytest.mark.parametrize(
+    ("width", "height", "degrees", "words"),
+    [(256, 192, 70, ""), (256, 192, 30, "35 degrees"), (96, 256, 30, "taller"), (320, 40, 70, "four times")],
+)
+def test_a_view_of_a_shape_that_the_model_has_not_seen_is_named(width, height, degrees, words):
+    odometry = VisualOdometry(Camera.from_field_of_view(width, height, degrees))
+    odometry.track(cv2.resize(drive().images[0], (width, height)), 0)
+    assert [words in warning for warning in odometry.status().warnings] == [True] * bool(words)

@@ -106,6 +106,7 @@ class Tracker(threading.Thread):
         self.processed += 1
         self.timings.append(Timing(time.monotonic() - frame.arrival, core))
         self._view.publish(odometry.view, header, child, mount)
+        odometry.catch_up()
 
     def reset(self) -> None:
         with self._busy:

@@ -1,7 +1,10 @@
-"""Signs that a matching model has placed a frame wrongly, although the images matched."""
+"""Signs that a frame may have been placed wrongly, although it could be tracked."""
 
 import statistics
 from collections import deque
+
+import cv2
+import numpy as np
 
 from fvo_ros.model.spec import WindowEstimate
 from fvo_ros.odometry.flow import Flow
@@ -10,10 +13,20 @@ _FIT = 0.88  # the share of the view that must agree with one motion
 _SPLIT = 0.25  # the share that may be at rest while most of it moves a pixel or more
 _DEPTH = 0.08  # expected error of the log depth, with a height given
 _STRAIN = 24.0  # pixels of flow; matching fails somewhat beyond this
+_BLOCKY = 2.5  # how much stronger edges may be on the 8-pixel grid than off it; JPEG passes this near quality 10
 
 _MOVING = "part of the view moves on its own: if that is the robot's body, give a mask"
 _NO_GROUND = "the ground is hidden or not below the camera, so the scale is unsure: check image_rotation and the mask"
 _TOO_FAST = "the view moves too far between frames: raise the frame rate"
+_COMPRESSED = "the images are compressed into blocks, which hide the motion: raise the JPEG quality"
+
+
+def flaw(image: np.ndarray) -> str:
+    """Of an 8-bit image as the camera gave it. A block's edges stay put, and a model is sure that they do."""
+    rows = np.atleast_3d(image[:: len(image) // 24])[..., 0]
+    edges = cv2.absdiff(rows[:, 1:], rows[:, :-1])[:, : (rows.shape[1] - 1) // 8 * 8]
+    by_column = np.minimum(edges, 40).mean(0).reshape(-1, 8).mean(0)  # capped, or one door frame could decide
+    return _COMPRESSED if by_column[7] > _BLOCKY * (by_column[:7].mean() + 0.3) else ""
 
 
 class Doubt:

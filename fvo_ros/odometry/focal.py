@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fvo_ros.model.spec import PAIRS, WindowEstimate
+from fvo_ros.model.spec import PAIRS, SIZE, WindowEstimate
 from fvo_ros.odometry.ring import Ring
 from fvo_ros.odometry.scene import FOCAL, Scene
 from fvo_ros.odometry.sighting import Lens
@@ -21,6 +21,7 @@ _REFUTED = 0.13  # a calibration that the decoder finds this far off is given up
 _AUDITS = 10  # windows that are asked in a row; after these, one in ten
 _SHARED = 5.0  # consecutive windows make much the same error
 _SHAPES = 0.9, 4.0  # the widths per height that the model knows
+_NARROW = 35  # degrees; it has seen none under 42
 
 
 class Focal:
@@ -87,6 +88,8 @@ class Focal:
             warnings.append("the view is taller than wide, which spoils the scale: if on its side, set image_rotation")
         elif upright.fy > _SHAPES[1] * upright.fx:
             warnings.append("the view is over four times as wide as tall, which spoils the scale: crop it less")
+        if max(SIZE / upright.fx, SIZE / upright.fy) < 2 * math.tan(math.radians(_NARROW / 2)) * self.zoom(scene):
+            warnings.append(f"the view spans under {_NARROW} degrees, so turns pass for sidesteps: use a wider lens")
         origin = "calibration" if self.calibrated else "estimated" if sigma < _SETTLED else "estimating"
         # The filter is surer than it should be, since it takes the lens for a perfect pinhole.
         return Lens(length, origin, 0.0 if self.calibrated else 3 * sigma, tuple(warnings))

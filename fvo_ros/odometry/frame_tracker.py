@@ -51,6 +51,10 @@ class FrameTracker:
         waiting = iter(windows + self._ring.decode())
         return [self._sighting(plan, next(waiting) if plan.decoded else None) for plan in plans]
 
+    def catch_up(self) -> Sighting | None:
+        """These models have no pose before the decoder's, so nothing is put off."""
+        return None
+
     def flush(self) -> WindowEstimate | None:
         """A last window, for frames that `window_step` has left without one."""
         if not self._unfused:

@@ -4,6 +4,7 @@ import numpy as np
 
 from fvo_ros.camera import Camera
 from fvo_ros.model.spec import Spec
+from fvo_ros.odometry.doubt import flaw
 from fvo_ros.preprocess import Prepared, Preprocessor, eight_bit, read_mask
 from fvo_ros.settings import Settings
 
@@ -28,4 +29,4 @@ class Intake:
             degrees = 2 * np.degrees(np.arctan(np.tan(np.radians(_GUESS / 2)) * width / max(width, height)))
             camera = given.fitted_to(width, height) if given else Camera.from_field_of_view(width, height, degrees)
             made = self._made = key, Preprocessor(self._spec, camera, rotation, self._mask, given is not None)
-        return Prepared(made[1](image), made[1])
+        return Prepared(made[1](image), made[1], flaw(image))

@@ -1,16 +1,18 @@
 """Follows the camera with a matching model. A frame enters the ring only once it has parallax to offer."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from fvo_ros.geometry import inverse, rigid, se3_log, so3_exp, so3_log
+from fvo_ros.geometry import rigid, so3_log
 from fvo_ros.model.spec import PAIRS, CameraVector, WindowEstimate
-from fvo_ros.odometry.correction import JOLT, Correction, Optics, Prior, correct
+from fvo_ros.odometry.correction import Correction, Optics, Prior, correct
 from fvo_ros.odometry.doubt import Doubt
 from fvo_ros.odometry.flow import Flow
 from fvo_ros.odometry.focal import Focal
+from fvo_ros.odometry.inertia import Inertia
 from fvo_ros.odometry.recent import Recent
 from fvo_ros.odometry.ring import Ring
 from fvo_ros.odometry.sighting import NOT_FINITE, Lens, Shot, Sighting
@@ -32,8 +34,22 @@ _FIT = 0.8  # and has the last word below this
 
 _HEIGHTS = 0.2, 2.0  # metres that the model knows; any other is told as the nearest, and the world rescaled
 _LONGEST_PAIR = 0.25  # seconds, likewise
-_OVERCONFIDENCE = 16.0  # of the correction's variances, as measured on real footage
 _DRIFT, _SLIP = 0.002, 0.03  # sigma of the log scale per key: always, and more when no depth is carried
+
+
+class _Key(NamedTuple):
+    """A frame that has entered the ring, as geometry alone has placed it."""
+
+    stamp: float
+    flow: Flow
+    optics: Optics
+    prior: Prior
+    found: Correction
+    as_guess: np.ndarray
+
+    @property
+    def hard(self) -> bool:
+        return self.found.fit < _EASY_FIT or self.found.grip < _EASY_GRIP
 
 
 class PairTracker:
@@ -47,10 +63,8 @@ class PairTracker:
         self._begin(0.0)
 
     def _begin(self, stamp: float) -> None:
-        self._key_stamp = self._stamp = self._window_stamp = stamp
-        self._since_key, self._twist = np.eye(4), np.zeros(6)
-        self._velocity = np.zeros(3)  # over the last pair
-        self._frames = 0  # since the key
+        self._inertia, self._window_stamp = Inertia(stamp, stamp), stamp
+        self._owed: _Key | None = None
         self._rest_sigma = 0.0  # how well the key matched when the camera came to rest
         self._recent, self._doubt = Recent(), Doubt()
         self.scene = self.scene.emptied()
@@ -62,6 +76,11 @@ class PairTracker:
     def follow(self, shots: Sequence[Shot], height: float) -> list[Sighting]:
         self._height = height
         return [self._follow(*shot) for shot in shots]
+
+    def catch_up(self) -> Sighting | None:
+        """The last word on a provisional frame. It must come before the next frame does."""
+        key, self._owed = self._owed, None
+        return self._solved(lambda: self._finish(key), key.stamp) if key else None
 
     def flush(self) -> WindowEstimate | None:
         """No last window is owed: every pair has been corrected."""
@@ -76,7 +95,7 @@ class PairTracker:
             self._focal = Focal(frame.source)
             self.scene = self._focal.first_scene()
         self._focal.source = frame.source
-        camera, age = frame.source.camera, stamp - self._key_stamp
+        camera, age = frame.source.camera, stamp - self._inertia.key_stamp
         zoom, seconds = self._focal.zoom(self.scene), _LONGEST_PAIR if first else min(max(age, 0.005), _LONGEST_PAIR)
         intrinsics = camera.fx * zoom, camera.fy * zoom, camera.cx, camera.cy
         told = CameraVector(*intrinsics, seconds, self._told_height, float(not self._focal.calibrated))
@@ -86,39 +105,47 @@ class PairTracker:
         self.flow = flow = Flow(motion[0], frame.source.visible)
         if flow.typical_sigma > _UNMATCHED:
             return self._restart(stamp, "the image does not match the last: noise, a cut, or too fast a turn")
-        if flow.share_at_rest > (_AT_REST if self._twist.any() else min(_AT_REST, self._fixed + _STAYS)):
+        if flow.share_at_rest > (_AT_REST if self._inertia.twist.any() else min(_AT_REST, self._fixed + _STAYS)):
             return self._rest(flow, stamp)
         optics = Optics(camera, frame.source.camera_from_upright[1, :2].astype(np.float32))
+        return self._solved(lambda: self._moving(flow, parallax.item(), as_guess[0], optics, stamp), stamp)
+
+    def _solved(self, step: Callable[[], Sighting], stamp: float) -> Sighting:
         try:
-            return self._moving(flow, parallax.item(), as_guess[0], optics, stamp)
+            return step()
         except np.linalg.LinAlgError:
             return self._restart(stamp, NOT_FINITE)
 
     def _moving(self, flow: Flow, parallax: float, as_guess: np.ndarray, optics: Optics, stamp: float) -> Sighting:
-        self._frames += 1
-        age, zoom = stamp - self._key_stamp, self._focal.zoom(self.scene)
-        ahead, pixels = 1 + 0.5 / self._frames, parallax * zoom * math.sqrt(optics.camera.fx * optics.camera.fy)
-        admit = pixels * ahead > _PARALLAX or flow.typical_length * ahead > _FLOW or age > _AGE
+        zoom, ahead = self._focal.zoom(self.scene), 1 + 0.5 / (self._inertia.frames + 1)
+        pixels = parallax * zoom * math.sqrt(optics.camera.fx * optics.camera.fy)
         longest = 8 * parallax + 2 * flow.typical_length / (zoom * optics.camera.fx)
-        prior, due, window = self._coasted(stamp, parallax, longest), admit and self._window_due(stamp), None
-        if admit:
+        prior = self._inertia.prior(stamp, parallax, longest)
+        found = correct(flow, self.scene, optics, prior, rough=True)
+        now = self._inertia.moved(stamp, found.motion, found.covariance)
+        if pixels * ahead > _PARALLAX or flow.typical_length * ahead > _FLOW or prior.seconds > _AGE:
             self._ring.refer()
             self._ring.admit(fill=not self._recent.count)
-        if not due:
-            found = correct(flow, self.scene, optics, prior, rough=True)
-            if not admit:
-                covariance = self._move(found.motion, found.covariance, stamp)
-                return Sighting(found.motion, self._twist, covariance, doubt=self._doubt.reason)
-            due = self._window_due(stamp, hard=found.fit < _EASY_FIT or found.grip < _EASY_GRIP)
-        if due:
+            key = _Key(stamp, flow, optics, prior, found, as_guess)
+            if key.hard or self._recent.count < PAIRS:
+                return self._finish(key)
+            self._owed = key  # geometry's pose is good enough to go out now, ahead of the decoder
+        else:
+            self._inertia = now
+        owed, doubt = self._owed is not None, self._doubt.reason
+        return Sighting(found.motion, now.twist, now.twist_covariance, provisional=owed, doubt=doubt)
+
+    def _finish(self, key: _Key) -> Sighting:
+        window = None
+        if self._window_due(key):
             self._ring.stage()
-            (window,), self._window_stamp = self._ring.decode(), stamp
+            (window,), self._window_stamp = self._ring.decode(), key.stamp
             if not np.isfinite(window.rotation).all():
-                return self._restart(stamp, NOT_FINITE)
-            prior = self._decoded(window, age, longest, zoom)
-            found = correct(flow, self.scene, optics, prior, rough=False)
-        sighting = self._new_key(found, prior, flow, window, stamp)
-        self.scene = self._focal.audit(as_guess, self._ring, self.scene, busy=due)
+                return self._restart(key.stamp, NOT_FINITE)
+            prior = self._decoded(window, key.prior)
+            key = key._replace(prior=prior, found=correct(key.flow, self.scene, key.optics, prior, rough=False))
+        sighting = self._new_key(key.found, key.prior, key.flow, window, key.stamp)
+        self.scene = self._focal.audit(key.as_guess, self._ring, self.scene, busy=window is not None)
         return sighting
 
     def _restart(self, stamp: float, lost: str) -> Sighting:
@@ -128,46 +155,28 @@ class PairTracker:
 
     def _rest(self, flow: Flow, stamp: float) -> Sighting:
         """The key stays, so that no error adds up, until the light has changed too much to match it well."""
-        if not self._rest_sigma or self._twist.any():
+        if not self._rest_sigma or self._inertia.twist.any():
             self._rest_sigma = flow.typical_sigma
         elif flow.typical_sigma > min(self._rest_sigma + 0.2, (self._rest_sigma + _UNMATCHED) / 2):
             self._ring.refer()
             self._rest_sigma = 0.0
-        self._stamp, self._since_key, self._twist, self._frames = stamp, np.eye(4), np.zeros(6), 0
-        self._key_stamp, self._velocity = max(self._key_stamp, stamp - _AGE / 2), np.zeros(3)
+        self._inertia = Inertia(stamp, max(self._inertia.key_stamp, stamp - _AGE / 2))
         return Sighting(still=True)
 
-    def _window_due(self, stamp: float, hard: bool = False) -> bool:
-        recent = self._recent
-        owed = hard or recent.count < PAIRS or recent.unfused >= _SKIPS or stamp - self._window_stamp > _WINDOW_SECONDS
-        return not recent.count or (owed and recent.unfused + 1 >= self._window_step)
+    def _window_due(self, key: _Key) -> bool:
+        recent, waited = self._recent, key.stamp - self._window_stamp
+        wanted = key.hard or recent.count < PAIRS or recent.unfused >= _SKIPS or waited > _WINDOW_SECONDS
+        return not recent.count or (wanted and recent.unfused + 1 >= self._window_step)
 
-    def _decoded(self, window: WindowEstimate, age: float, longest: float, zoom: float) -> Prior:
+    def _decoded(self, window: WindowEstimate, rough: Prior) -> Prior:
         unit = self._recent.units_per_depth(window, ahead=1)
         step, error = window.translation[-1] * unit, window.translation_error[-1] * unit
         # Geometry alone slowly mistakes sidesteps for turns, so a window counts for the pairs that had none, too.
         variances = np.repeat([error / 2, window.rotation_error[-1]], 3) ** 2 / (1 + self._recent.unfused)
         covariance = np.diag(variances + 1e-14)
         covariance[:3, :3] += 0.3**2 * np.outer(step, step)  # its direction is known better than its length
-        focal = self._focal.reading(window, zoom, self._recent.count)
-        return Prior(rigid(window.rotation[-1], step), covariance, age, longest, focal)
-
-    def _coasted(self, stamp: float, parallax: float, longest: float) -> Prior:
-        """Turning goes on as in the last frame, and travel as in the last pair.
-
-        Frames between keys are too close for a sidestep to be told from a turn, so their own would feed on itself.
-        """
-        age, interval = stamp - self._key_stamp, stamp - self._stamp
-        rotation, step = self._since_key[:3, :3] @ so3_exp(self._twist[3:] * interval), self._velocity * age
-        step_sigma = np.full(3, 0.3 * np.linalg.norm(step) + parallax)
-        turn_sigma = JOLT[3:] * interval**1.5 + np.abs(self._twist[3:]) * interval / 2 + 1e-3
-        return Prior(rigid(rotation, step), np.diag(np.r_[step_sigma, turn_sigma] ** 2), age, longest)
-
-    def _move(self, since_key: np.ndarray, covariance: np.ndarray, stamp: float) -> np.ndarray:
-        """Go on to this frame, and return its twist's covariance."""
-        interval, self._stamp = stamp - self._stamp, stamp
-        self._twist, self._since_key = se3_log(inverse(self._since_key) @ since_key) / interval, since_key
-        return _OVERCONFIDENCE * covariance / ((stamp - self._key_stamp) * interval)
+        focal = self._focal.reading(window, self._focal.zoom(self.scene), self._recent.count)
+        return rough._replace(motion=rigid(window.rotation[-1], step), covariance=covariance, focal=focal)
 
     def _new_key(
         self, found: Correction, prior: Prior, flow: Flow, window: WindowEstimate | None, stamp: float
@@ -183,14 +192,11 @@ class PairTracker:
             self.scene, factor, growth = found.next_scene(self.scene, flow, prior.seconds)
             self.scene = self._focal.watch(self.scene, float(np.linalg.norm(so3_log(motion[:3, :3]))))
         self._fixed += 0.2 * (flow.share_at_rest - self._fixed)
-        units = np.repeat([factor, 1], 3)
-        twist_covariance = self._move(motion, covariance, stamp) * np.outer(units, units)
-        self._key_stamp, self._since_key, self._twist, self._frames = stamp, np.eye(4), self._twist * units, 0
+        self._inertia = now = self._inertia.moved(stamp, motion, covariance).as_key(factor)
         motion, reading = self._recent.add(motion, covariance, factor, growth), None
-        self._velocity = motion[:3, 3] @ motion[:3, :3] / prior.seconds
         if window:
             window, reading = self._recent.join(window)
             if self._height:
                 reading = reading._replace(log_metres=reading.log_metres + math.log(self._height / self._told_height))
         drift, doubt = _DRIFT + _SLIP * (1 - grip) ** 2, self._doubt.reason
-        return Sighting(motion, self._twist, twist_covariance, True, window, growth, drift, reading, doubt=doubt)
+        return Sighting(motion, now.twist, now.twist_covariance, True, window, growth, drift, reading, doubt=doubt)

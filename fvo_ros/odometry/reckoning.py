@@ -36,18 +36,13 @@ class Reckoning:
         if first or sighting is None or sighting.lost:
             return self._hold(stamp, sighting or Sighting(lost=arrival.fault), anew=sighting is not None)
 
+        if frame.flaw and not sighting.still:
+            sighting = replace(sighting, doubt=frame.flaw)
         if self._unseen is not None and not sighting.still:
             self.trajectory.skip(self._unseen)
         self._unseen = None
-        self.scale.update(sighting, stamp)
-        # From the tracker's unit and upright axes to metres and the camera's.
-        to_camera = frame.source.camera_from_upright
-        since_key = to_camera @ sighting.since_key @ to_camera.T
-        since_key[:3, 3] *= self.scale.metres
-        (self.trajectory.extend if sighting.admitted else self.trajectory.follow)(stamp, since_key)
-        if sighting.window:
-            self._fuse(sighting.window)
-        convert = adjoint(to_camera) * np.repeat([self.scale.metres, 1], 3)
+        self._chain(sighting, stamp)
+        convert = adjoint(frame.source.camera_from_upright) * np.repeat([self.scale.metres, 1], 3)
         twist, noise = convert @ sighting.twist, convert @ sighting.twist_covariance @ convert.T
 
         state, reason = self._health.judge(sighting, stamp)
@@ -58,11 +53,38 @@ class Reckoning:
         covariance = self._uncertainty.moved(twist, noise, seconds, self._sigma, bool(sighting.doubt))
         return self._publish(stamp, twist, covariance, state, reason)
 
+    def amend(self, sighting: Sighting) -> None:
+        """Take the last word on a provisional frame."""
+        if sighting.lost:
+            self.trajectory.follow(self.last.stamp, self.trajectory.since_key)
+            self._start_anew(self.last.stamp)
+        else:
+            self._chain(sighting, self.last.stamp)
+
     def finish(self, window: WindowEstimate | None) -> list[StampedPose]:
         if window:
             self._fuse(window)
         self.trajectory.settle()
         return self.trajectory.take_final()
+
+    def _chain(self, sighting: Sighting, stamp: float) -> None:
+        assert self.frame
+        self.scale.update(sighting, stamp)
+        # From the tracker's unit and upright axes to metres and the camera's.
+        to_camera = self.frame.source.camera_from_upright
+        since_key = to_camera @ sighting.since_key @ to_camera.T
+        since_key[:3, 3] *= self.scale.metres
+        if sighting.provisional:
+            self.trajectory.preview(since_key)
+        else:
+            (self.trajectory.extend if sighting.admitted else self.trajectory.follow)(stamp, since_key)
+        if sighting.window:
+            self._fuse(sighting.window)
+
+    def _start_anew(self, stamp: float) -> None:
+        self.trajectory.settle()
+        self.scale.loosen()
+        self._seen_stamp = stamp
 
     def _fuse(self, window: WindowEstimate) -> None:
         assert self.frame
@@ -85,9 +107,7 @@ class Reckoning:
             # If this one pair alone fails, the camera turned too fast to match, and had best be taken to have gone on.
             self._unseen = se3_exp(self.last.twist * seconds)
         if anew:
-            self.trajectory.settle()
-            self.scale.loosen()
-            self._seen_stamp = stamp
+            self._start_anew(stamp)
         self.trajectory.follow(stamp, self.trajectory.since_key)
         if seconds > 0:
             self._uncertainty.missed(seconds)

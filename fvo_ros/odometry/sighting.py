@@ -46,6 +46,7 @@ class Sighting:
     growth: float = 0.0  # log(the unit / the last frame's)
     drift: float = 0.0  # and the sigma of that
     reading: Reading | None = None
+    provisional: bool = False  # this frame is to become the key when the tracker catches up
     still: bool = False
     lost: str = ""  # why the frame could not be placed; it starts a new window
     doubt: str = ""  # why it may have been placed wrongly

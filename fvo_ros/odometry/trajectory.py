@@ -32,9 +32,13 @@ class Trajectory:
         self._final: list[StampedPose] = []
         self._closed = 0
 
+    def preview(self, since_key: np.ndarray) -> None:
+        """Move the live pose to a frame that is yet to be added."""
+        self.since_key, self.pose = since_key, self._key_pose @ since_key
+
     def follow(self, stamp: float, since_key: np.ndarray) -> None:
         """Add a frame that is no key."""
-        self.since_key, self.pose = since_key, self._key_pose @ since_key
+        self.preview(since_key)
         if not self._open:
             self._final.append(StampedPose(stamp, self.pose.copy()))
             return

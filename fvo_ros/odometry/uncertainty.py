@@ -12,6 +12,7 @@ _MEMORY = 1.0
 _CREEP = np.diag(np.repeat([3e-3, 3e-4], 3) ** 2)  # m/s and rad/s that may go unnoticed
 UNKNOWN = np.eye(6) * 1e3
 _DOUBTED = 25.0
+_CALIBRATION = 1.27  # the least that puts 95% inside the bound on each real data set: see benchmarks/accuracy.py
 
 
 class Uncertainty:
@@ -27,7 +28,7 @@ class Uncertainty:
         lasting = np.diag(np.repeat(self._speed * [_SLIP, _TURN], 3) ** 2)
         lasting += _CREEP
         lasting[:3, :3] += sigma**2 * np.outer(twist[:3], twist[:3])
-        covariance = (noise + lasting * max(_MEMORY / seconds, 1)) * (_DOUBTED if doubted else 1)
+        covariance = (noise + lasting * max(_MEMORY / seconds, 1)) * _CALIBRATION * (_DOUBTED if doubted else 1)
         if twist.any():  # a still camera is compared with one key throughout, so nothing adds up
             self._drift = self._drift + covariance * seconds**2
         return covariance

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -46,7 +47,8 @@ class VisualOdometry:
             )
         self._intake = Intake(self.spec, settings)
         self._model = compile_model(model, settings, replay_batch(model, settings) if replay else 1)
-        self._blas = ThreadpoolController().select(user_api="blas")
+        # The matrices are small, and an idle BLAS thread spins on a whole core.
+        self._one_blas_thread = partial(ThreadpoolController().limit, limits=1, user_api="blas")
         self._height = settings.camera_height
         self.set_camera(camera)
         self.reset()
@@ -93,18 +95,26 @@ class VisualOdometry:
 
     def _track(self, frames: Sequence[Frame]) -> list[Estimate]:
         prepared = [(x if isinstance(x, Prepared) else self.prepare(x), float(stamp)) for x, stamp in frames]
+        self.catch_up()
         # Admit the frames.
         arrivals = [self._admission.receive(frame, stamp) for frame, stamp in prepared]
         # Run the ring.
-        with self._blas.limit(limits=1):  # the matrices are small, and an idle BLAS thread spins on a whole core
+        with self._one_blas_thread():
             sightings = iter(self._tracker.follow([each.shot for each in arrivals if each.usable], self._height))
         # Scale, fuse, and judge health.
         reckoning, lens_sigma = self._reckoning, self._tracker.lens.sigma
         reckoning.scale.height_known = self._height > 0
         return [reckoning.place(each, next(sightings) if each.usable else None, lens_sigma) for each in arrivals]
 
+    def catch_up(self) -> None:
+        """Do the work that `track` put off so as to answer sooner. Otherwise the next frame waits for it."""
+        with self._one_blas_thread():
+            if sighting := self._tracker.catch_up():
+                self._reckoning.amend(sighting)
+
     def finish(self) -> list[StampedPose]:
         """The poses that are not final yet, at their best. Any frame after this starts a new window."""
+        self.catch_up()
         self.restart()
         return self._reckoning.finish(self._tracker.flush())
 
