@@ -2,7 +2,7 @@
 
     python benchmarks/paper.py FOLDER [FLAG...]
 
-The model is told neither speed nor frame rate. The baselines predict one constant motion: the training pairs' mean, or
+The model is not told the speed. The baselines predict one constant motion: the training pairs' mean, or
 their median. Flags go to fvo train, and the folder keeps the bags and the run, so that --minutes can split the
 work. To see the result run in the node:
 
@@ -26,24 +26,24 @@ from fvo_ros.model.spec import FRAMES
 from fvo_ros.preprocess import central_square
 from fvo_ros.training.sequence import Sequence
 
-ROBOT = {"seconds": 30, "fps": 10, "width": 224, "height": 224, "mount_pitch": -15}
-TRAINING, SCORED = range(48), range(1000, 1040)  # seeds: each is another building
-CLIP, STRIDE = 32, 4  # frames
-SLOW, FAST = 0.3, 1.2  # m/s; training sees only the first
-RECIPE = ["--config=paper", "--encoder=facebook/dinov2-small", "--dim=32", "--depth=2", "--heads=1", "--batch=4"]
-RECIPE += ["--steps=2400", "--learning-rate=0.002", "--weight-decay=0.1", "--warmup=30"]
-RECIPE += ["--held-out=0.01", f"--max-stride={STRIDE}"]
+ROBOT = {"seconds": 20, "fps": 5, "width": 224, "height": 224, "mount_pitch": -15}
+TRAINING, SCORED = range(320), range(2000, 2100)  # seeds: each is another building
+CLIP = 9  # frames
+SPEEDS = 0.1, 1.2  # m/s
+RECIPE = ["--config=paper", "--encoder=facebook/dinov2-small", "--dim=64", "--depth=2", "--heads=2", "--batch=2"]
+RECIPE += ["--steps=4000", "--learning-rate=0.0006", "--warmup=30", "--held-out=0.01"]
 
 
-def clip(seed, frames, speed=SLOW, stride=1):
-    """From a random moment of a drive. The images are rendered only when they are read."""
-    sequence = Sequence(seed=seed, speed=speed, **ROBOT | {"fps": ROBOT["fps"] / stride})
-    start = np.random.default_rng(seed).integers(30 // stride, len(sequence) - frames)
+def clip(seed, frames):
+    """From a random moment of a drive at a random speed. The images are rendered only when they are read."""
+    random = np.random.default_rng(seed)
+    sequence = Sequence(seed=seed, speed=random.uniform(*SPEEDS), **ROBOT)
+    start = random.integers(10, len(sequence) - frames)
     return sequence.stamps[:frames], islice(sequence.images(start), frames), sequence.poses[start : start + frames]
 
 
 def write_bags(folder):
-    drive = Sequence(seed=SCORED[0], **ROBOT | {"seconds": 10})
+    drive = Sequence(seed=SCORED[0], **ROBOT)
 
     def clips():
         end = np.eye(4)
@@ -64,23 +64,20 @@ def errors(estimate, truth):
 
 
 @torch.no_grad()
-def report(model, title, clips):
+def report(model):
     network, windows, truth = find_model(str(model)).load(), [], []
-    for _, images, poses in clips:
+    for _, images, poses in (clip(seed, FRAMES) for seed in SCORED):
         slots = network.slot(torch.tensor(np.stack([central_square(image) for image in images])).float())
         windows.append([x[0].double().numpy() for x in network.decode(slots[None])[:4]])
         truth.extend(motions(poses))
     rotation, translation, *expected = map(np.concatenate, zip(*windows))
-    truth, seen = (
-        np.array(truth),
-        np.concatenate([motions(clip(seed, CLIP)[2], 1 + seed % STRIDE) for seed in TRAINING]),
-    )
+    truth, seen = np.array(truth), np.concatenate([motions(clip(seed, CLIP)[2]) for seed in TRAINING])
     ours = errors(rigid(procrustes(rotation), translation), truth)
     mean, median = (
         errors(rigid(so3_exp(middle(so3_log(seen[:, :3, :3]), 0)), middle(seen[:, :3, 3], 0)), truth)
         for middle in (np.mean, np.median)
     )
-    print(f"{title}: {len(truth)} pairs in {len(SCORED)} unseen buildings")
+    print(f"{len(truth)} pairs in {len(SCORED)} unseen buildings")
     for i, name in enumerate(["rotation, degrees", "translation, cm"]):
         sure, unsure = (half.mean() for half in np.array_split(ours[i][expected[i].argsort()], 2))
         print(f"{name}: {ours[i].mean():.2f} (mean motion {mean[i].mean():.2f}, median {median[i].mean():.2f})")
@@ -93,7 +90,5 @@ if __name__ == "__main__":
     write_bags(folder)
     status = main(["train", str(folder / "clips.mcap"), "-o", str(folder / "run"), *RECIPE, *sys.argv[2:]])
     if (model := folder / "run/model.safetensors").exists():
-        report(model, "as trained", (clip(seed, FRAMES, stride=1 + seed % STRIDE) for seed in SCORED))
-        speeds = np.linspace(SLOW, FAST, len(SCORED))
-        report(model, "faster", (clip(seed, FRAMES, speed) for seed, speed in zip(SCORED, speeds)))
+        report(model)
     sys.exit(status)

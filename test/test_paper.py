@@ -13,6 +13,7 @@ from fvo_ros.errors import ModelError, OutputError, SettingsError
 from fvo_ros.model.files import find_model, save_model
 from fvo_ros.model.vit.paper import Paper
 from fvo_ros.model.vit.pretrained import load_encoder
+from fvo_ros.training.paper_start import finish_paper, start_paper
 
 IMAGES = torch.rand(8, 224, 224, 3, generator=torch.Generator().manual_seed(0)) * 255
 
@@ -142,3 +143,28 @@ def test_paper_by_name_never_runs_on_random_weights():
 def test_a_model_that_cannot_be_saved_says_so(paper, tmp_path):
     with pytest.raises(OutputError, match="cannot write"):
         save_model(paper.load(), tmp_path / "absent" / "model.safetensors", "")
+
+
+@pytest.mark.parametrize(("channels", "dim", "heads"), [(128, 64, 2), (128, 128, 4)])
+def test_a_new_decoder_starts_out_seeing_how_the_image_moved(channels, dim, heads):
+    torch.manual_seed(0)
+    network = Paper({"kind": "croco", "dim": channels, "depth": 1, "hidden": 8}, dim, 2, heads)
+    side, mix = network.encoder.side, torch.randn(48, channels) / 7  # real features span few directions, too
+
+    def windows(count):
+        worlds, steps = torch.randn(count, 1, 32, 32, 48) @ mix, torch.randint(-1, 2, (count, 8, 2))
+        corners = (8 + steps.cumsum(1)).tolist()
+        slots = [[w[0, y : y + side, x : x + side].flatten(0, 1) for y, x in at] for w, at in zip(worlds, corners)]
+        return torch.stack([torch.stack(frames) for frames in slots]), steps[:, 1:].flatten(0, 1).float()
+
+    seen = []
+    network.head.register_forward_hook(lambda _, inputs, __: seen.append(inputs[0].flatten(0, 1)))
+    with torch.no_grad():
+        start_paper(network, np.tile(np.eye(4), (10, 1, 1)), windows(8)[0])
+        finish_paper(network)
+        slots, steps = windows(60)
+        network.decode(slots)
+    # What the head is given foretells the steps of new worlds by one linear map. From random weights it does not.
+    features = torch.nn.functional.pad(seen[0], (0, 1), value=1.0).double()
+    fitted = torch.linalg.lstsq(features[:350], steps[:350].double(), rcond=1e-4).solution
+    assert (features[350:] @ fitted - steps[350:]).std() < 0.4 * steps.std()

@@ -47,7 +47,7 @@ def bag(drive, tmp_path_factory):
 @pytest.fixture(scope="module")
 def paper(tmp_path_factory):
     encoder = write_dinov2(tmp_path_factory.mktemp("encoder") / "model.safetensors")
-    return ["--config=paper", f"--encoder={encoder}", "--dim=32", "--depth=1", "--heads=2", "--batch=2", "--warmup=1"]
+    return ["--config=paper", f"--encoder={encoder}", "--dim=32", "--depth=2", "--heads=2", "--batch=2", "--warmup=1"]
 
 
 def train(folder, *words):

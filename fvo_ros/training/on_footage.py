@@ -69,7 +69,7 @@ class VitOnFootage(Task):
     def sample(self) -> tuple[np.ndarray, Tensor]:
         """The motions of many windows and the slots of a few, the same in every process."""
         windows = self._footage.draw(Dice(0), 10_000)
-        return self._footage.motions(windows), self._slots[windows[:2]]
+        return self._footage.motions(windows), self._slots[windows[:16]]
 
     def losses(self, steps: range) -> Iterator[Figures]:
         for step in steps:

@@ -1,7 +1,5 @@
 """How a new `paper` decoder starts. None of this changes the architecture or the loss."""
 
-from typing import Any
-
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -9,6 +7,7 @@ from torch.nn.utils import parametrize
 
 from fvo_ros.metrics import angles
 from fvo_ros.model.vit.paper import Paper
+from fvo_ros.training.paper_matching import start_matching
 
 
 class _InUnits(nn.Module):
@@ -33,22 +32,17 @@ def start_paper(network: Paper, motions: np.ndarray, slots: Tensor) -> None:
     network.set_translation_statistics(steps.mean(0).tolist(), np.maximum(steps.std(0), floor).tolist())
 
     # A pair turns by hundredths of a radian. If the matrix's rows of the head learnt in units of 1, their jitter would
-    # be as large as the signal, and their gradient would drown the translation's in the shared blocks.
-    head, units = network.head, slots.new_tensor([0.1 * turn] * 9 + [1] * 5)
+    # be far larger than the signal, and their gradient would drown the translation's in the shared blocks.
+    head, units = network.head, slots.new_tensor([turn] * 9 + [1] * 5)
     head.weight.mul_(units[:, None])
     head.bias[12] = np.log(turn)
     parametrize.register_parametrization(head, "weight", _InUnits(units[:, None]))
     parametrize.register_parametrization(head, "bias", _InUnits(units))
 
-    # The first attention over time subtracts each patch's mean over the window. That leaves what moved, and takes
-    # away the look of the place, which a decoder would sooner learn by heart.
-    first: Any = network.blocks[0]
-    tokens = network.project(slots) + network.space + network.time
-    eye = torch.eye(tokens.shape[-1], device=tokens.device)
-    first.time.qkv.weight.mul_(0.3)[-len(eye) :] = eye
-    first.time.out.weight.copy_(-tokens.std(-1).mean() * eye)
-    first.time.qkv.bias.zero_()
-    first.time.out.bias.zero_()
+    # The same holds for the layers that start out matching: each learns in units of its own weights.
+    for layer in start_matching(network, slots):
+        for name in "weight", "bias":
+            parametrize.register_parametrization(layer, name, _InUnits(layer.weight.std()))
 
 
 def finish_paper(network: nn.Module) -> None:
