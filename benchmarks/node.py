@@ -79,7 +79,9 @@ class Rig:
     """A camera that plays a clip to and fro, and the node that it feeds."""
 
     def __init__(self, stack, case, sequence, clip):
-        os.environ["FASTRTPS_DEFAULT_PROFILES_FILE"] = "" if case.variant == "default DDS" else PROFILE
+        os.environ["FASTRTPS_DEFAULT_PROFILES_FILE"] = PROFILE
+        if case.variant == "default DDS":
+            del os.environ["FASTRTPS_DEFAULT_PROFILES_FILE"]
         ros = stack.enter_context(ros_node("camera", []))
         stack.callback(ros.destroy_node)
         camera = sequence.camera.resized(case.width, case.height)

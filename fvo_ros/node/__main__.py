@@ -6,11 +6,13 @@ import re
 import signal
 import sys
 import threading
+from pathlib import Path
 
 from fvo_ros.errors import FvoError, SettingsError
 
 USAGE = "usage: fvo_node [--ros-args -r image:=TOPIC -p NAME:=VALUE --params-file FILE ...]; see docs/node.md"
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_PROFILE_VARIABLES = "FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE"  # up to Jazzy, and after
 
 
 def _reuse_memory() -> None:
@@ -19,6 +21,12 @@ def _reuse_memory() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
         libc.mallopt(_M_TRIM_THRESHOLD, 64 << 20)
+
+
+def _hasten_discovery() -> None:
+    """Unless the user has a Fast DDS profile, by name or in the working folder."""
+    if not any(map(os.environ.get, _PROFILE_VARIABLES)) and not any(Path().glob("DEFAULT_FAST*_PROFILES.xml")):
+        os.environ.update(dict.fromkeys(_PROFILE_VARIABLES, str(Path(__file__).with_name("discovery.xml"))))
 
 
 def _run(stop: threading.Event) -> None:
@@ -51,6 +59,7 @@ def main() -> int:
         print(USAGE, file=sys.stderr)
         return 0 if sys.argv[1] in ("-h", "--help") else 2
     _reuse_memory()
+    _hasten_discovery()
     stop = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stop.set())
