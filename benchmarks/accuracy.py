@@ -6,6 +6,7 @@ python benchmarks/accuracy.py rendered [NAME...]
 
 import argparse
 from collections import defaultdict
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -42,9 +43,10 @@ def track(frames, camera, height):
     return estimates, np.array(final), odometry.status()
 
 
-def replay(path, calibrated=True, keep=lambda: True):
+def replay(path, calibrated=True, start=0, dropped=0.0):
     recording = open_recording(Path(path), ReadOptions())
-    frames = ((image, stamp) for stamp, image in recording.frames(grey=True) if keep())
+    random, frames = np.random.default_rng(start), islice(recording.frames(grey=True), start, None)
+    frames = ((image, stamp) for stamp, image in frames if random.random() >= dropped)
     estimates, final, status = track(frames, recording.camera if calibrated else None, recording.height)
     truth, found = recording.ground_truth().at(np.array([estimate.stamp for estimate in estimates]))
     assert found.all(), "every frame needs ground truth"
@@ -52,21 +54,29 @@ def replay(path, calibrated=True, keep=lambda: True):
 
 
 def errors(poses, truth):
-    return f"{ate(poses, truth, 'none'):.3f} / {ate(poses, truth, 'sim3'):.3f} m"
+    return ate(poses, truth, "none"), ate(poses, truth, "sim3")
 
 
 def dropped(paths):
-    """Unaligned / aligned error with every frame, and with 30% dropped at random by three seeds."""
+    """Unaligned / aligned error with every frame, and with 30% dropped at random.
+
+    One run's error depends much on its first second, so both are run from several first frames.
+    """
     for path in paths:
-        rules = [lambda: True] + [lambda r=np.random.default_rng(seed): r.random() > 0.3 for seed in range(3)]  # noqa: B008
-        print(Path(path).name, *(errors(*replay(path, keep=rule)[2:4]) for rule in rules), sep=" | ", flush=True)
+        runs = []
+        for start in range(0, 120, 20):
+            runs.append([errors(*replay(path, start=start, dropped=share)[2:4]) for share in (0, 0.3)])
+            print(Path(path).name, f"from {start}", *("{:.3f} / {:.3f} m".format(*x) for x in runs[-1]), sep=" | ")
+        whole, thinned = np.mean(runs, 0)
+        means = ("{:.3f} / {:.3f} m".format(*x) for x in (whole, thinned))
+        print("mean", *means, "{:+.0%} / {:+.0%}".format(*(thinned / whole - 1)), sep=" | ", flush=True)
 
 
 def uncalibrated(paths):
     for path in paths:
         recording, _, final, truth, status = replay(path, calibrated=False)
         focal = f"focal length {status.focal_length / recording.camera.fx - 1:+.1%}, {status.focal_source}"
-        print(recording.name, focal, errors(final, truth), sep=" | ", flush=True)
+        print(recording.name, focal, "{:.3f} / {:.3f} m".format(*errors(final, truth)), sep=" | ", flush=True)
 
 
 def second_errors(estimates, truth):

@@ -27,19 +27,18 @@ from fvo_ros.preprocess import central_square
 from fvo_ros.training.sequence import Sequence
 
 ROBOT = {"seconds": 20, "fps": 5, "width": 224, "height": 224, "mount_pitch": -15}
-TRAINING, SCORED = range(320), range(2000, 2100)  # seeds: each is another building
-CLIP = 9  # frames
+TRAINING, SCORED = range(720), range(2000, 2100)  # seeds: each is another building
 SPEEDS = 0.1, 1.2  # m/s
-RECIPE = ["--config=paper", "--encoder=facebook/dinov2-small", "--dim=64", "--depth=2", "--heads=2", "--batch=2"]
+RECIPE = ["--config=paper", "--encoder=facebook/dinov2-small", "--dim=96", "--depth=2", "--heads=4", "--batch=2"]
 RECIPE += ["--steps=4000", "--learning-rate=0.0006", "--warmup=30", "--held-out=0.01"]
 
 
-def clip(seed, frames):
-    """From a random moment of a drive at a random speed. The images are rendered only when they are read."""
+def clip(seed):
+    """A window from a random moment of a drive at a random speed. The images are rendered only when they are read."""
     random = np.random.default_rng(seed)
-    sequence = Sequence(seed=seed, speed=random.uniform(*SPEEDS), **ROBOT)
-    start = random.integers(10, len(sequence) - frames)
-    return sequence.stamps[:frames], islice(sequence.images(start), frames), sequence.poses[start : start + frames]
+    sequence = Sequence(seed=seed, speed=random.uniform(*SPEEDS), turns_in_place=seed % 2 == 1, **ROBOT)
+    start = random.integers(10, len(sequence) - FRAMES)
+    return sequence.stamps[:FRAMES], islice(sequence.images(start), FRAMES), sequence.poses[start : start + FRAMES]
 
 
 def write_bags(folder):
@@ -48,7 +47,7 @@ def write_bags(folder):
     def clips():
         end = np.eye(4)
         for number, seed in enumerate(TRAINING):
-            stamps, images, poses = clip(seed, CLIP)
+            stamps, images, poses = clip(seed)
             poses = end @ inverse(poses[0]) @ poses
             end = poses[-1]
             yield from zip(100 + 10 * number + stamps, images, poses)  # no window spans the gap between two clips
@@ -66,12 +65,12 @@ def errors(estimate, truth):
 @torch.no_grad()
 def report(model):
     network, windows, truth = find_model(str(model)).load(), [], []
-    for _, images, poses in (clip(seed, FRAMES) for seed in SCORED):
+    for _, images, poses in map(clip, SCORED):
         slots = network.slot(torch.tensor(np.stack([central_square(image) for image in images])).float())
         windows.append([x[0].double().numpy() for x in network.decode(slots[None])[:4]])
         truth.extend(motions(poses))
     rotation, translation, *expected = map(np.concatenate, zip(*windows))
-    truth, seen = np.array(truth), np.concatenate([motions(clip(seed, CLIP)[2]) for seed in TRAINING])
+    truth, seen = np.array(truth), np.concatenate([motions(clip(seed)[2]) for seed in TRAINING])
     ours = errors(rigid(procrustes(rotation), translation), truth)
     mean, median = (
         errors(rigid(so3_exp(middle(so3_log(seen[:, :3, :3]), 0)), middle(seen[:, :3, 3], 0)), truth)

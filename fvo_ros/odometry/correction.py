@@ -181,13 +181,13 @@ def _bounded(motion: np.ndarray, longest: float) -> np.ndarray:
 def correct(flow: Flow, scene: Scene, optics: Optics, prior: Prior, rough: bool) -> Correction:
     """One pass serves when the prior is the decoder's.
 
-    A rough one may even point the wrong way, which would make every depth look infinite. So the first of three passes
+    A rough one may even point the wrong way, which would make every depth look infinite. So the first of four passes
     then starts from no translation, where the cells keep the depths that they had.
     """
     known, (believed, pull) = scene.seen_through(flow), _believed(scene, prior)
     motion = _bounded(prior.motion, 0 if rough else prior.longest)
     offset = np.r_[motion[:3, 3] - prior.motion[:3, 3], 0, 0, 0]
-    for _ in range(3 if rough else 1):
+    for _ in range(4 if rough else 1):
         linear = _linearise(flow, scene, known, optics, motion)
         jacobian = linear.jacobian.reshape(_UNKNOWNS, -1).astype(float)
         weighted = jacobian * linear.weight.ravel()
