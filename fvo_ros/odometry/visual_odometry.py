@@ -64,6 +64,7 @@ class VisualOdometry:
 
     def add_wheel_speed(self, stamp: float, speed: float) -> None:
         """The camera's own speed in m/s by another sensor, from which to take the scale."""
+        self.catch_up()  # first, so that no pose depends on when the caller does it
         self._reckoning.scale.wheels.odometer.add(stamp, speed)
 
     def reset(self) -> None:
@@ -92,6 +93,7 @@ class VisualOdometry:
         frames = iter(frames)
         while chunk := list(islice(frames, self._chunk)):
             yield from self._track(chunk)
+            self.catch_up()
 
     def _track(self, frames: Sequence[Frame]) -> list[Estimate]:
         prepared = [(x if isinstance(x, Prepared) else self.prepare(x), float(stamp)) for x, stamp in frames]
