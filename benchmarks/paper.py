@@ -2,9 +2,9 @@
 
     python benchmarks/paper.py FOLDER [FLAG...]
 
-The model is not told the speed. The baselines predict one constant motion: the training pairs' mean, or
-their median. Flags go to fvo train, and the folder keeps the bags and the run, so that --minutes can split the
-work. To see the result run in the node:
+The model is not told the speed. The baselines predict one constant motion: the training pairs' mean, or their median.
+Flags go to fvo train, and the folder keeps the bags and the run, so that --minutes can split the work.
+To see the result run in the node:
 
     scripts/isolated.sh fvo bench FOLDER/drive.mcap --live --model FOLDER/run/model.safetensors
 """

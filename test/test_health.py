@@ -10,6 +10,7 @@ from support_odometry import drive, follow, miss, noisy, odometry_for
 from fvo_ros import State
 from fvo_ros.geometry import inverse, so3_exp
 from fvo_ros.metrics import angles, lengths, motions
+from fvo_ros.odometry.doubt import flaw
 from fvo_ros.odometry.ring import Ring
 
 STEP = 0.6 / 15  # metres a frame
@@ -59,6 +60,17 @@ def test_a_blind_camera_holds_its_pose_and_resumes_without_a_jump(fault):
     assert largest_step(estimates) < 1.5 * STEP
     assert miss(inverse(estimates[50].pose) @ estimates[-1].pose, inverse(d.poses[50]) @ d.poses[-1]) < 0.06
     assert np.trace(estimates[47].pose_covariance[:3, :3]) > (10 * STEP) ** 2
+
+
+@pytest.mark.parametrize("fault", ["black", "gap"])
+@pytest.mark.parametrize("last", [20, 21, 22])
+def test_the_held_pose_is_the_last_that_went_out(fault, last):
+    d = drive()
+    images, stamps = d.images[: last + 2].copy(), d.stamps[: last + 2].copy()
+    images[-1] *= fault != "black"
+    stamps[-1] += 5 * (fault == "gap")
+    *_, before, held = follow(odometry_for(d), images, stamps)[0]
+    assert held.state != State.TRACKING and np.allclose(held.pose, before.pose, rtol=0, atol=1e-12)
 
 
 def test_one_black_frame_or_doubled_frames_lose_no_distance():
@@ -115,6 +127,11 @@ def test_heavy_compression_is_named_and_widens_the_covariance(quality, colour):
     clean = follow(odometry_for(d), d.images[:15], d.stamps)[0][-1]
     assert ("JPEG" in got.reason) == (quality == 5)
     assert (np.trace(got.twist_covariance) > 10 * np.trace(clean.twist_covariance)) == (quality == 5)
+
+
+@pytest.mark.parametrize("times", [2, 4])
+def test_repeated_pixels_are_not_taken_for_compression(times):
+    assert not any(flaw(image.repeat(times, 0).repeat(times, 1)) for image in drive().images)
 
 
 @pytest.mark.parametrize(("setting", "moving"), [("auto", 0), ("still", 10)])

@@ -166,5 +166,5 @@ def test_a_new_decoder_starts_out_seeing_how_the_image_moved(channels, dim, head
         network.decode(slots)
     # What the head is given foretells the steps of new worlds by one linear map. From random weights it does not.
     features = torch.nn.functional.pad(seen[0], (0, 1), value=1.0).double()
-    fitted = torch.linalg.lstsq(features[:350], steps[:350].double(), rcond=1e-4).solution
-    assert (features[350:] @ fitted - steps[350:]).std() < 0.4 * steps.std()
+    fitted = torch.linalg.pinv(features[:350], rtol=1e-3) @ steps[:350].double()
+    assert (features[350:] @ fitted - steps[350:]).std() < 0.35 * steps.std()

@@ -28,6 +28,14 @@ from fvo_ros.training.task import Flows
 from fvo_ros.training.team import Team
 
 SMALL = SPECS["small"]
+TORCHRUN = [
+    sys.executable,
+    "-m",
+    "torch.distributed.run",
+    "--standalone",
+    "--local-addr=127.0.0.1",
+    "--nproc-per-node=2",
+]
 SCENES = ["--dim=32", "--depth=1", "--rendered=1", "--batch=2", "--replay=3", "--textures=4", "--warmup=1"]
 
 
@@ -108,8 +116,7 @@ def test_two_processes_share_one_run(bag, paper, tmp_path, capsys):
     words = [str(bag), *paper, "--steps=3"]
 
     def torchrun(name, *more):
-        launcher = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
-        command = [*launcher, "--nproc-per-node=2", "-m", "fvo_ros.cli", "train", "-o", tmp_path / name, *words, *more]
+        command = [*TORCHRUN, "-m", "fvo_ros.cli", "train", "-o", tmp_path / name, *words, *more]
         return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
 
     assert torchrun("whole").count("wrote") == 1
@@ -120,6 +127,18 @@ def test_two_processes_share_one_run(bag, paper, tmp_path, capsys):
     # Alone, the first process draws the same windows, so any difference is what the second one added.
     train(tmp_path / "alone", *words)
     assert (weights(tmp_path / "alone") - weights(tmp_path / "whole")).abs().max() > 1e-5
+
+
+def test_a_team_leaves_no_thread_behind_to_abort_its_exit(tmp_path):
+    (tmp_path / "team.py").write_text(
+        "import pathlib, torch\n"
+        "from fvo_ros.training.team import Team\n"
+        "with Team():\n"
+        "    torch.optim.AdamW([torch.zeros(1, requires_grad=True)]).step()\n"
+        "print([name.read_text() for name in pathlib.Path('/proc/self/task').glob('*/comm')])\n"
+    )
+    said = subprocess.run([*TORCHRUN, tmp_path / "team.py"], check=True, stdout=subprocess.PIPE, text=True).stdout
+    assert said.count("[") == 2 and "gloo" not in said
 
 
 def test_fine_tuning_mends_the_scale_of_a_low_camera(bag, tmp_path, capsys):

@@ -26,7 +26,9 @@ def flaw(image: np.ndarray) -> str:
     rows = np.atleast_3d(image[:: len(image) // 24])[..., 0]
     edges = cv2.absdiff(rows[:, 1:], rows[:, :-1])[:, : (rows.shape[1] - 1) // 8 * 8]
     by_column = np.minimum(edges, 40).mean(0).reshape(-1, 8).mean(0)  # capped, or one door frame could decide
-    return _COMPRESSED if by_column[7] > _BLOCKY * (by_column[:7].mean() + 0.3) else ""
+    # An image enlarged by repeating its pixels has edges as strong half-way.
+    blocky = by_column[7] > max(_BLOCKY * (by_column[:7].mean() + 0.3), 1.5 * by_column[3])
+    return _COMPRESSED if blocky else ""
 
 
 class Doubt:

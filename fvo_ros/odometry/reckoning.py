@@ -106,6 +106,7 @@ class Reckoning:
         if anew and sighting.lost and 0 < seconds < BRIDGE:
             # If this one pair alone fails, the camera turned too fast to match, and had best be taken to have gone on.
             self._unseen = se3_exp(self.last.twist * seconds)
+        self.trajectory.hold(self.last.pose)
         if anew:
             self._start_anew(stamp)
         self.trajectory.follow(stamp, self.trajectory.since_key)

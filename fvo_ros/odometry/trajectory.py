@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from fvo_ros.geometry import procrustes
+from fvo_ros.geometry import inverse, procrustes
 from fvo_ros.model.spec import PAIRS, WindowEstimate
 from fvo_ros.odometry.estimate import StampedPose
 from fvo_ros.odometry.fuser import Fuser
@@ -35,6 +35,17 @@ class Trajectory:
     def preview(self, since_key: np.ndarray) -> None:
         """Move the live pose to a frame that is yet to be added."""
         self.since_key, self.pose = since_key, self._key_pose @ since_key
+
+    def hold(self, pose: np.ndarray) -> None:
+        """Put the last frame back where it was published, if a window has moved it since."""
+        if np.array_equal(pose, self.pose):
+            return
+        key_pose = pose @ inverse(self.since_key)
+        if self._open:
+            self._open[-1].motion = self._open[-1].motion @ inverse(self._key_pose) @ key_pose
+        else:
+            self._anchor = key_pose
+        self._key_pose, self.pose = key_pose, pose
 
     def follow(self, stamp: float, since_key: np.ndarray) -> None:
         """Add a frame that is no key."""

@@ -6,6 +6,9 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
+
+# Imported late, by an optimiser, this would keep the group's threads alive, and they can abort a process as it exits.
+import torch.distributed.nn
 from torch import Tensor
 
 

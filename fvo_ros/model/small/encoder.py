@@ -84,9 +84,8 @@ def photometric_terms(now: Tensor, before: Tensor, flow: Tensor, excess: Tensor)
     notes = torch.cat([steps * 2, torch.cat([xx, yy, tt + 1e-4], 2).log() / 3 + 1, xy / (xx * yy).sqrt()], 2)
     rough = flow - blur(flow, 3)
     length = (flow.abs().sum(1, keepdim=True) + 0.1).log() / 2
-    return torch.cat([steps * pixel, -rough[:, None]], 1), torch.cat(
-        [notes.flatten(1, 2), rough.tanh(), seen, length], 1
-    )
+    notes = torch.cat([notes.flatten(1, 2), rough.tanh(), seen, length], 1)
+    return torch.cat([steps * pixel, -rough[:, None]], 1), notes
 
 
 class Refine(nn.Module):
