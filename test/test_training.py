@@ -131,14 +131,17 @@ def test_two_processes_share_one_run(bag, paper, tmp_path, capsys):
 
 def test_a_team_leaves_no_thread_behind_to_abort_its_exit(tmp_path):
     (tmp_path / "team.py").write_text(
-        "import pathlib, torch\n"
+        "import os, pathlib, torch\n"
         "from fvo_ros.training.team import Team\n"
         "with Team():\n"
         "    torch.optim.AdamW([torch.zeros(1, requires_grad=True)]).step()\n"
-        "print([name.read_text() for name in pathlib.Path('/proc/self/task').glob('*/comm')])\n"
+        "threads = [name.read_text() for name in pathlib.Path('/proc/self/task').glob('*/comm')]\n"
+        "pathlib.Path(__file__).with_name(os.environ['RANK']).write_text(''.join(threads))\n"
     )
-    said = subprocess.run([*TORCHRUN, tmp_path / "team.py"], check=True, stdout=subprocess.PIPE, text=True).stdout
-    assert said.count("[") == 2 and "gloo" not in said
+    subprocess.run([*TORCHRUN, tmp_path / "team.py"], check=True)
+    for rank in "01":
+        threads = (tmp_path / rank).read_text()
+        assert "python" in threads and "gloo" not in threads
 
 
 def test_fine_tuning_mends_the_scale_of_a_low_camera(bag, tmp_path, capsys):
