@@ -14,6 +14,7 @@ import sys
 import time
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from importlib import resources
 from itertools import count
 from typing import NamedTuple
@@ -28,6 +29,7 @@ from rclpy.qos import DurabilityPolicy, QoSProfile
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image
 from tf2_msgs.msg import TFMessage
 
+from fvo_ros import VisualOdometry
 from fvo_ros.io import compose
 from fvo_ros.io.messages import split_seconds
 from fvo_ros.node.player import ros_node
@@ -165,12 +167,25 @@ def measure(rig, case, seconds):
     )
 
 
-def soak(rig, case, frames):
-    """As fast as the node answers, with a fault every few seconds."""
+def fresh_run(odometry, clip):
+    """Milliseconds for each frame of a run that has no past, and so tells only how fast the machine is just now."""
+    odometry.reset()
+    times = []
+    for number, image in enumerate(clip):
+        began = time.monotonic()
+        odometry.track(image, number / RATE)
+        times.append(1e3 * (time.monotonic() - began))
+        odometry.catch_up()
+    return times
+
+
+def soak(rig, case, frames, baseline):
+    """As fast as the node answers, with a fault every few seconds. The baseline takes turns with it."""
     black = bytes(compose.serialise(picture(np.zeros((8, 8), np.uint8), case)))
     unknown = bytes(compose.serialise(replace(picture(np.zeros((8, 8), np.uint8), case), encoding="32FC1")))
     random, seconds, fault, data = np.random.default_rng(0), 100.0, "", b""
-    print("| Frames | Median ms | 99% ms | MB |\n|---|---|---|---|")
+    fresh = []
+    print(f"| Frames | Median ms | 99% ms | Baseline ms | Median / baseline | MB |\n{'|---' * 6}|")
     for number in range(1, frames + 1):
         phase = number % 150
         if phase == 0:
@@ -184,10 +199,15 @@ def soak(rig, case, frames):
         stamp = rig.send(data, seconds)
         rig.spin(time.monotonic() + 10, lambda stamp=stamp: stamp not in rig.sent)
         assert stamp not in rig.sent, f"frame {number} got no pose"
+        if number % 600 == 75:
+            rig.spin(time.monotonic() + 0.05)  # the node may still be catching up
+            fresh += baseline()
         if number % (frames // 6) == 0:
-            median, worst = np.percentile(rig.latencies, [50, 99])
-            print(f"| {number} | {median:.1f} | {worst:.1f} | {rig.megabytes():.1f} |", flush=True)
+            (median, worst), usual = np.percentile(rig.latencies, [50, 99]), np.median(fresh)
+            figures = f"{median:.1f} | {worst:.1f} | {usual:.1f} | {median / usual:.2f} | {rig.megabytes():.1f}"
+            print(f"| {number} | {figures} |", flush=True)
             rig.latencies.clear()
+            fresh.clear()
 
 
 def main():
@@ -202,8 +222,9 @@ def main():
     sequence = Sequence(kind="robot", seconds=1)
     clip = list(sequence.images())
     if args.soak:
+        baseline = partial(fresh_run, VisualOdometry(sequence.camera), clip)
         with ExitStack() as stack:
-            return soak(Rig(stack, CASES[0], sequence, clip), CASES[0], args.soak)
+            return soak(Rig(stack, CASES[0], sequence, clip), CASES[0], args.soak, baseline)
     print(
         "| Camera at 30 Hz | Poses/s | Dropped | Median ms | 99% ms | `track` ms | Added ms | Of that, inside | ",
         end="",

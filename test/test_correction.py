@@ -5,8 +5,9 @@ import pytest
 
 from fvo_ros.camera import Camera
 from fvo_ros.geometry import inverse, se3_exp, se3_log
-from fvo_ros.odometry.correction import Optics, Prior, correct
+from fvo_ros.odometry.correction import Prior, correct
 from fvo_ros.odometry.flow import CENTRES, Flow
+from fvo_ros.odometry.residuals import Optics, Residuals
 from fvo_ros.odometry.scene import FOCAL, READOUT, Scene
 
 CAMERA = Camera(224, 224, 170, 220, 111.5, 111.5)
@@ -43,13 +44,8 @@ def follow(focal_sigma=0.01, spoil=lambda motion: None, **camera):
         flow, true = Flow(motion.reshape(5, 28, 28), None), (inverse(pose_at(time - SECONDS)) @ pose_at(time))[0]
         twist = se3_log(true) * np.repeat([inverse_depth, 1], 3)
         sigma = np.repeat([0.2 * np.linalg.norm(twist[:3]), 0.005], 3)
-        found = correct(
-            flow,
-            scene,
-            OPTICS,
-            Prior(se3_exp(twist + sigma * random.normal(size=6)), np.diag(sigma**2), SECONDS),
-            rough=True,
-        )
+        prior = Prior(se3_exp(twist + sigma * random.normal(size=6)), np.diag(sigma**2), SECONDS)
+        found = correct(Residuals(flow, scene, OPTICS), prior, rough=True)
         errors.append(np.degrees(np.linalg.norm(se3_log(inverse(true) @ found.motion)[3:])))
         scene, factor, growth = found.next_scene(scene, flow, SECONDS)
         log_unit += growth

@@ -31,7 +31,7 @@ class Inertia:
         rotation, step = self.since_key[:3, :3] @ so3_exp(self.twist[3:] * interval), self.velocity * age
         step_sigma = np.full(3, 0.3 * np.linalg.norm(step) + parallax)
         turn_sigma = JOLT[3:] * interval**1.5 + np.abs(self.twist[3:]) * interval / 2 + 1e-3
-        return Prior(rigid(rotation, step), np.diag(np.r_[step_sigma, turn_sigma] ** 2), age, longest)
+        return Prior(rigid(rotation, step), np.diag(np.concatenate([step_sigma, turn_sigma]) ** 2), age, longest)
 
     def moved(self, stamp: float, since_key: np.ndarray, covariance: np.ndarray) -> "Inertia":
         interval = stamp - self.stamp

@@ -8,12 +8,13 @@ import numpy as np
 
 from fvo_ros.geometry import rigid, so3_log
 from fvo_ros.model.spec import PAIRS, CameraVector, WindowEstimate
-from fvo_ros.odometry.correction import Correction, Optics, Prior, correct
+from fvo_ros.odometry.correction import Correction, Prior, correct
 from fvo_ros.odometry.doubt import Doubt
 from fvo_ros.odometry.flow import Flow
 from fvo_ros.odometry.focal import Focal
 from fvo_ros.odometry.inertia import Inertia
 from fvo_ros.odometry.recent import Recent
+from fvo_ros.odometry.residuals import Optics, Residuals
 from fvo_ros.odometry.ring import Ring
 from fvo_ros.odometry.sighting import NOT_FINITE, Lens, Shot, Sighting
 from fvo_ros.preprocess import Prepared
@@ -41,8 +42,7 @@ class _Key(NamedTuple):
     """A frame that has entered the ring, as geometry alone has placed it."""
 
     stamp: float
-    flow: Flow
-    optics: Optics
+    residuals: Residuals
     prior: Prior
     found: Correction
     as_guess: np.ndarray
@@ -121,12 +121,13 @@ class PairTracker:
         pixels = parallax * zoom * math.sqrt(optics.camera.fx * optics.camera.fy)
         longest = 8 * parallax + 2 * flow.typical_length / (zoom * optics.camera.fx)
         prior = self._inertia.prior(stamp, parallax, longest)
-        found = correct(flow, self.scene, optics, prior, rough=True)
+        residuals = Residuals(flow, self.scene, optics)
+        found = correct(residuals, prior, rough=True)
         now = self._inertia.moved(stamp, found.motion, found.covariance)
         if pixels * ahead > _PARALLAX or flow.typical_length * ahead > _FLOW or prior.seconds > _AGE:
             self._ring.refer()
             self._ring.admit(fill=not self._recent.count)
-            key = _Key(stamp, flow, optics, prior, found, as_guess)
+            key = _Key(stamp, residuals, prior, found, as_guess)
             if key.hard or self._recent.count < PAIRS:
                 return self._finish(key)
             self._owed = key  # geometry's pose is good enough to go out now, ahead of the decoder
@@ -143,8 +144,8 @@ class PairTracker:
             if not np.isfinite(window.rotation).all():
                 return self._restart(key.stamp, NOT_FINITE)
             prior = self._decoded(window, key.prior)
-            key = key._replace(prior=prior, found=correct(key.flow, self.scene, key.optics, prior, rough=False))
-        sighting = self._new_key(key.found, key.prior, key.flow, window, key.stamp)
+            key = key._replace(prior=prior, found=correct(key.residuals, prior, rough=False))
+        sighting = self._new_key(key.found, key.prior, key.residuals.flow, window, key.stamp)
         self.scene = self._focal.audit(key.as_guess, self._ring, self.scene, busy=window is not None)
         return sighting
 

@@ -22,9 +22,13 @@ READOUT = 7  # seconds from the first row to the last
 UNIT = 8  # log of the error in the unit's length; passed on to the scale at each step, and so always zero
 VALUES = 9
 
-NEAREST = 8.0  # the largest inverse depth; the cell that a camera drives at would otherwise reach infinity
+_NEAREST = 8.0  # the largest inverse depth; the cell that a camera drives at would otherwise reach infinity
 _ROUGHNESS = 0.02  # share of an inverse depth that is lost in moving it to the next frame's cells
 _EDGES = 0.3  # and share of the variance between the cells that it is drawn from
+
+
+def within_range(inverse_depths: np.ndarray) -> np.ndarray:
+    return np.minimum(np.maximum(inverse_depths, 0), _NEAREST)  # a third of np.clip's cost
 
 
 class Depths(NamedTuple):
