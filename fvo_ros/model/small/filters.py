@@ -3,6 +3,10 @@
 They are sums, gathers and small matrix products, since on few channels ONNX Runtime's own are several times slower.
 """
 
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -10,6 +14,17 @@ from torch import Tensor
 from fvo_ros.model.spec import SIZE
 
 
+def constant(make: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """Keeps a tensor that depends on sizes and a device alone, except for a compiler, whose tensors are not real."""
+    kept = cache(torch.inference_mode(False)(make))
+
+    def get(*arguments: Any) -> Tensor:
+        return make(*arguments) if torch.compiler.is_compiling() else kept(*arguments)
+
+    return get
+
+
+@constant
 def cell_centres(cells: int, device: torch.device) -> Tensor:
     """(2, cells, cells) in pixels of the input image, x first."""
     axis = (torch.arange(cells, device=device, dtype=torch.float32) + 0.5) * (SIZE / cells) - 0.5
@@ -25,28 +40,40 @@ def product(*matrices: Tensor) -> Tensor:
         return result
 
 
+@constant
+def _tent(count: int, side: int, factor: float, device: torch.device) -> Tensor:
+    at = ((torch.arange(side, device=device) + 0.5) * (count / side) - 0.5).clamp(0, count - 1)
+    return (1 - (at[:, None] - torch.arange(count, device=device)).abs()).clamp(min=0) * factor
+
+
 def resize(x: Tensor, side: int, factor: float = 1.0) -> Tensor:
     """Bilinear, to a larger map. The values are multiplied by `factor` at no cost."""
-    count = x.shape[-1]
-    at = ((torch.arange(side, device=x.device) + 0.5) * (count / side) - 0.5).clamp(0, count - 1)
-    tent = (1 - (at[:, None] - torch.arange(count, device=x.device)).abs()).clamp(min=0)
-    return product(tent * factor, x, tent.T)
+    return product(_tent(x.shape[-1], side, factor, x.device), x, _tent(x.shape[-1], side, 1.0, x.device).T)
+
+
+@constant
+def _blocks(cells: int, size: int, device: torch.device) -> Tensor:
+    return torch.eye(cells, device=device)[:, None].expand(-1, size, -1).reshape(-1, cells) / size**2
 
 
 def pool(size: int, *maps: Tensor) -> Tensor:
     """The mean of each size x size block, for maps of one channel. Each becomes a channel of the result."""
     side = maps[0].shape[-1]
     cells = side // size
-    block = torch.eye(cells, device=maps[0].device)[:, None].expand(-1, size, -1).reshape(side, -1) / size**2
     rows = torch.cat([x.reshape(-1, cells, size, side).sum(2) for x in maps], 1)
-    return product(rows, block).unflatten(1, (-1, cells))
+    return product(rows, _blocks(cells, size, rows.device)).unflatten(1, (-1, cells))
+
+
+@constant
+def _band(side: int, size: int, zero_border: bool, device: torch.device) -> Tensor:
+    at = torch.arange(side, device=device)
+    band = ((at[:, None] - at).abs() <= size // 2).float()
+    return band / (size if zero_border else band.sum(1, keepdim=True))
 
 
 def blur(x: Tensor, size: int, zero_border: bool = False) -> Tensor:
     """The mean over a sliding window, of the pixels inside the map or with zeros beyond it."""
-    at = torch.arange(x.shape[-1], device=x.device)
-    band = ((at[:, None] - at).abs() <= size // 2).float()
-    band = band / (size if zero_border else band.sum(1, keepdim=True))
+    band = _band(x.shape[-1], size, zero_border, x.device)
     return product(band, x, band.T)
 
 

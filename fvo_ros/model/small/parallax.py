@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from fvo_ros.model.small.encoder import CELLS
-from fvo_ros.model.small.filters import cell_centres, product
+from fvo_ros.model.small.filters import cell_centres, constant, product
 
 
 class Parallax(NamedTuple):
@@ -18,6 +18,7 @@ class Parallax(NamedTuple):
     weight: Tensor  # (N, 784), each cell's share
 
 
+@constant
 def _skews(device: torch.device) -> Tensor:
     """(3, 9): a vector times this is its cross-product matrix. Slices would cost an engine many more steps."""
     i, j, k = torch.meshgrid(*[torch.arange(3.0, device=device)] * 3, indexing="ij")
