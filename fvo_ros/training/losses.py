@@ -54,11 +54,7 @@ def pose_terms(estimate: WindowEstimate, rotation: Tensor, translation: Tensor) 
     shift = (estimate.translation - translation).abs().sum(-1)
     floor = 2e-5  # or a camera at rest would drive the expected errors to zero
     loss = weighted(turn + floor, estimate.rotation_error) + weighted(shift + floor, estimate.translation_error)
-    return {
-        "loss": loss.mean(),
-        "rotation_degrees": turn.mean().rad2deg(),
-        "translation_share": shift.sum() / (translation.abs().sum() + floor),
-    }
+    return {"loss": loss.mean(), "rotation_degrees": turn.mean().rad2deg(), "translation": shift.mean()}
 
 
 def small_terms(

@@ -102,7 +102,7 @@ class Trainer:
         """Until the last step, for so many seconds, or until `stop` is set. Returns whether the last step is done."""
         steps, recent = self.task.recipe.steps, []
         began = saved = said = time.monotonic()
-        first = self.step
+        first = said_step = self.step
         board = SummaryWriter(self._folder / "tensorboard", purge_step=first + 1) if self.team.leads else None
         try:
             for figures in self.task.losses(range(first, steps)):
@@ -118,7 +118,9 @@ class Trainer:
                         for name, value in means.items():
                             board.add_scalar(name, value, self.step)
                     if board and (now - said > _LOG_SECONDS or self.step == steps):
-                        said, left = now, (now - began) / (self.step - first) * (steps - self.step) / 60
+                        # At the latest pace, since early steps also compile and fill the cache.
+                        left = (now - said) / (self.step - said_step) * (steps - self.step) / 60
+                        said, said_step = now, self.step
                         text = ", ".join(f"{name} {value:.3g}" for name, value in means.items())
                         log.info("step %d of %d, %.1f min left: %s", self.step, steps, left, text)
                 if pause or due or self.step == steps:
