@@ -43,6 +43,7 @@ class Engine(ABC):
     def __init__(self, precision: str, threads: int) -> None:
         self.precision, self.threads = precision, threads
         self.device = "CPU"
+        self.overlaps = False  # whether it pays to run one graph on a second thread beside the other
 
     def __str__(self) -> str:
         return f"{self.name} on {self.device}, {self.precision}"

@@ -19,6 +19,10 @@ _FILE = "graph.onnx"
 class OnnxRuntimeEngine(CachingEngine):
     name = "onnxruntime"
 
+    def __init__(self, precision: str, threads: int) -> None:
+        super().__init__(precision, threads or min(os.cpu_count() or 1, 4))
+        self.overlaps = self.threads > 1
+
     def versions(self) -> dict[str, str]:
         return {"onnxruntime": onnxruntime.__version__}
 
@@ -29,7 +33,7 @@ class OnnxRuntimeEngine(CachingEngine):
 
     def load(self, folder: Path) -> Compiled:
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = self.threads or min(os.cpu_count() or 1, 4)
+        options.intra_op_num_threads = self.threads
         options.log_severity_level = 3
         options.enable_mem_reuse = False  # freed memory is still recycled, and reshapes are copied less often
         # Spinning threads collapse when another program wants the core.

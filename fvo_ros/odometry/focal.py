@@ -15,6 +15,7 @@ from fvo_ros.preprocess import Preprocessor
 # Sigmas of the log focal length.
 _CALIBRATED, _GUESSED = 0.01, 0.3
 _SETTLED = 0.015
+_RETOLD = 0.01  # the model is told a new estimate once it has moved this far, so that early matches mostly stand
 _WANDER = 0.02  # added over a radian of turning
 
 _REFUTED = 0.13  # a calibration that the decoder finds this far off is given up
@@ -31,6 +32,7 @@ class Focal:
         self._slots: deque[np.ndarray] = deque(maxlen=PAIRS)
         self._opinions: deque[tuple[float, float]] = deque(maxlen=3 * _AUDITS)  # log focal length, and its weight
         self._keys = 0  # since the last audit
+        self._log_zoom = 0.0
         self._told: deque[float] = deque(maxlen=PAIRS)
 
     def first_scene(self) -> Scene:
@@ -38,7 +40,9 @@ class Focal:
 
     def zoom(self, scene: Scene) -> float:
         """The factor on the camera's focal length that the model is to be told."""
-        return 1.0 if self.calibrated else math.exp(scene.values[FOCAL])
+        if not self.calibrated and abs(scene.values[FOCAL] - self._log_zoom) > _RETOLD:
+            self._log_zoom = float(scene.values[FOCAL])
+        return math.exp(self._log_zoom)
 
     def reading(self, window: WindowEstimate, zoom: float, keys: int) -> tuple[float, float] | None:
         """The decoder's log focal length, which is relative to what its pairs were told, and a sigma for it."""
@@ -78,7 +82,7 @@ class Focal:
         if self.source is None:
             return Lens(None, "estimating")
         given, upright, warnings = self.source.original, self.source.camera, []
-        length, sigma = given.fx * self.zoom(scene), scene.sigma(FOCAL)
+        zoom, sigma = 1.0 if self.calibrated else math.exp(scene.values[FOCAL]), scene.sigma(FOCAL)
         if self.source.calibrated and not self.calibrated:
             warnings.append(
                 f"the calibration's focal length of {given.fx:.0f} pixels does not fit the images, "
@@ -88,8 +92,8 @@ class Focal:
             warnings.append("the view is taller than wide, which spoils the scale: if on its side, set image_rotation")
         elif upright.fy > _SHAPES[1] * upright.fx:
             warnings.append("the view is over four times as wide as tall, which spoils the scale: crop it less")
-        if max(SIZE / upright.fx, SIZE / upright.fy) < 2 * math.tan(math.radians(_NARROW / 2)) * self.zoom(scene):
+        if max(SIZE / upright.fx, SIZE / upright.fy) < 2 * math.tan(math.radians(_NARROW / 2)) * zoom:
             warnings.append(f"the view spans under {_NARROW} degrees, so turns pass for sidesteps: use a wider lens")
         origin = "calibration" if self.calibrated else "estimated" if sigma < _SETTLED else "estimating"
         # The filter is surer than it should be, since it takes the lens for a perfect pinhole.
-        return Lens(length, origin, 0.0 if self.calibrated else 3 * sigma, tuple(warnings))
+        return Lens(given.fx * zoom, origin, 0.0 if self.calibrated else 3 * sigma, tuple(warnings))

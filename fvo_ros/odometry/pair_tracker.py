@@ -1,7 +1,8 @@
 """Follows the camera with a matching model. A frame enters the ring only once it has parallax to offer."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from fvo_ros.odometry.doubt import Doubt
 from fvo_ros.odometry.flow import Flow
 from fvo_ros.odometry.focal import Focal
 from fvo_ros.odometry.inertia import Inertia
+from fvo_ros.odometry.matcher import Matcher
 from fvo_ros.odometry.recent import Recent
 from fvo_ros.odometry.residuals import Optics, Residuals
 from fvo_ros.odometry.ring import Ring
@@ -54,7 +56,8 @@ class _Key(NamedTuple):
 
 class PairTracker:
     def __init__(self, ring: Ring, window_step: int) -> None:
-        self._ring, self._window_step = ring, window_step
+        self._ring, self._matcher, self._window_step = ring, Matcher(ring), window_step
+        self._next: tuple[Prepared, float] | None = None
         self._height = 0.0
         self._fixed = _AT_REST  # the share of the view that rests while the camera moves: the robot, or the horizon
         self._focal = Focal(None)
@@ -77,6 +80,16 @@ class PairTracker:
         self._height = height
         return [self._follow(*shot) for shot in shots]
 
+    @contextmanager
+    def expecting(self, following: tuple[Prepared, float] | None) -> Iterator[None]:
+        """Within this, the following frame, with its stamp, is matched while the present one is placed."""
+        self._next = following
+        try:
+            yield
+        finally:
+            self._next = None
+            self._matcher.wait()
+
     def catch_up(self) -> Sighting | None:
         """The last word on a provisional frame. It must come before the next frame does."""
         key, self._owed = self._owed, None
@@ -90,16 +103,18 @@ class PairTracker:
     def _told_height(self) -> float:
         return min(max(self._height, _HEIGHTS[0]), _HEIGHTS[1]) if self._height else 0.0
 
+    def _told(self, frame: Prepared, age: float) -> CameraVector:
+        camera, zoom = frame.source.camera, self._focal.zoom(self.scene)
+        intrinsics, seconds = (camera.fx * zoom, camera.fy * zoom, camera.cx, camera.cy), min(age, _LONGEST_PAIR)
+        return CameraVector(*intrinsics, max(seconds, 0.005), self._told_height, float(not self._focal.calibrated))
+
     def _follow(self, frame: Prepared, stamp: float, first: bool) -> Sighting:
         if first and not (self._focal.source and frame.source.continues(self._focal.source)):
             self._focal = Focal(frame.source)
             self.scene = self._focal.first_scene()
         self._focal.source = frame.source
-        camera, age = frame.source.camera, stamp - self._inertia.key_stamp
-        zoom, seconds = self._focal.zoom(self.scene), _LONGEST_PAIR if first else min(max(age, 0.005), _LONGEST_PAIR)
-        intrinsics = camera.fx * zoom, camera.fy * zoom, camera.cx, camera.cy
-        told = CameraVector(*intrinsics, seconds, self._told_height, float(not self._focal.calibrated))
-        motion, parallax, as_guess = self._ring.encode([frame.marked], told)
+        told = self._told(frame, _LONGEST_PAIR if first else stamp - self._inertia.key_stamp)
+        motion, parallax, as_guess = self._matcher.match(frame, told)
         if first or not np.isfinite(motion).all():
             return self._restart(stamp, "" if first else NOT_FINITE)
         self.flow = flow = Flow(motion[0], frame.source.visible)
@@ -107,7 +122,7 @@ class PairTracker:
             return self._restart(stamp, "the image does not match the last: noise, a cut, or too fast a turn")
         if flow.share_at_rest > (_AT_REST if self._inertia.twist.any() else min(_AT_REST, self._fixed + _STAYS)):
             return self._rest(flow, stamp)
-        optics = Optics(camera, frame.source.camera_from_upright[1, :2].astype(np.float32))
+        optics = Optics(frame.source.camera, frame.source.camera_from_upright[1, :2].astype(np.float32))
         return self._solved(lambda: self._moving(flow, parallax.item(), as_guess[0], optics, stamp), stamp)
 
     def _solved(self, step: Callable[[], Sighting], stamp: float) -> Sighting:
@@ -121,12 +136,17 @@ class PairTracker:
         pixels = parallax * zoom * math.sqrt(optics.camera.fx * optics.camera.fy)
         longest = 8 * parallax + 2 * flow.typical_length / (zoom * optics.camera.fx)
         prior = self._inertia.prior(stamp, parallax, longest)
+        admitted = pixels * ahead > _PARALLAX or flow.typical_length * ahead > _FLOW or prior.seconds > _AGE
+        if admitted:
+            self._matcher.refer()
+            self._ring.admit(fill=not self._recent.count)
+        if self._next:
+            frame, then = self._next
+            self._matcher.start(frame, self._told(frame, then - (stamp if admitted else self._inertia.key_stamp)))
         residuals = Residuals(flow, self.scene, optics)
         found = correct(residuals, prior, rough=True)
         now = self._inertia.moved(stamp, found.motion, found.covariance)
-        if pixels * ahead > _PARALLAX or flow.typical_length * ahead > _FLOW or prior.seconds > _AGE:
-            self._ring.refer()
-            self._ring.admit(fill=not self._recent.count)
+        if admitted:
             key = _Key(stamp, residuals, prior, found, as_guess)
             if key.hard or self._recent.count < PAIRS:
                 return self._finish(key)
@@ -150,7 +170,7 @@ class PairTracker:
         return sighting
 
     def _restart(self, stamp: float, lost: str) -> Sighting:
-        self._ring.refer()
+        self._matcher.refer()
         self._begin(stamp)
         return Sighting(lost=lost)
 
@@ -159,7 +179,7 @@ class PairTracker:
         if not self._rest_sigma or self._inertia.twist.any():
             self._rest_sigma = flow.typical_sigma
         elif flow.typical_sigma > min(self._rest_sigma + 0.2, (self._rest_sigma + _UNMATCHED) / 2):
-            self._ring.refer()
+            self._matcher.refer()
             self._rest_sigma = 0.0
         self._inertia = Inertia(stamp, max(self._inertia.key_stamp, stamp - _AGE / 2))
         return Sighting(still=True)

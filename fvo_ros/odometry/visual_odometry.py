@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
 from functools import partial
-from itertools import islice
+from itertools import islice, starmap
 from typing import Any
 
 import numpy as np
@@ -28,6 +28,19 @@ from fvo_ros.preprocess import Prepared
 from fvo_ros.settings import Settings
 
 Frame = tuple[np.ndarray | Prepared, float]
+_Ready = tuple[Prepared, float]
+
+
+def _with_next(frames: Iterator[_Ready]) -> Iterator[tuple[_Ready, _Ready | None]]:
+    frame = next(frames, None)
+    while frame:
+        try:
+            following = next(frames, None)
+        except Exception:
+            yield frame, None  # a bad frame must not cost the one before it its pose
+            raise
+        yield frame, following
+        frame = following
 
 
 class VisualOdometry:
@@ -36,7 +49,7 @@ class VisualOdometry:
     def __init__(
         self, camera: Camera | None = None, settings: Settings | None = None, *, replay: bool = False, **changes: Any
     ) -> None:
-        """`changes` are single settings by name. `replay` lets `track_many` batch frames where that is faster."""
+        """`changes` are single settings by name. `replay` lets `track_many` read ahead where that is faster."""
         settings = settings or Settings()
         self.settings = settings = settings.from_mapping(asdict(settings) | changes)
         model = find_model(settings.model)
@@ -47,6 +60,7 @@ class VisualOdometry:
             )
         self._intake = Intake(self.spec, settings)
         self._model = compile_model(model, settings, replay_batch(model, settings) if replay else 1)
+        self._overlap = replay and self.spec.matches and self._model.engine.overlaps
         # The matrices are small, and an idle BLAS thread spins on a whole core.
         self._one_blas_thread = partial(ThreadpoolController().limit, limits=1, user_api="blas")
         self._height = settings.camera_height
@@ -86,20 +100,32 @@ class VisualOdometry:
 
     def track(self, image: np.ndarray | Prepared, stamp: float) -> Estimate:
         """image: (H, W) grey or (H, W, 3) RGB, 8 or 16 bits. stamp: seconds. A bad image raises InputError."""
-        return self._track([(image, stamp)])[0]
+        return self._track([self._prepared(image, stamp)])[0]
 
     def track_many(self, frames: Iterable[Frame]) -> Iterator[Estimate]:
         """One estimate for each (image, stamp), in order, the same as `track` gives."""
-        frames = iter(frames)
-        while chunk := list(islice(frames, self._chunk)):
+        prepared = (self._prepared(*frame) for frame in frames)
+        if self._overlap:
+            yield from starmap(self._track_expecting, _with_next(prepared))
+            return
+        while chunk := list(islice(prepared, self._chunk)):
             yield from self._track(chunk)
             self.catch_up()
 
-    def _track(self, frames: Sequence[Frame]) -> list[Estimate]:
-        prepared = [(x if isinstance(x, Prepared) else self.prepare(x), float(stamp)) for x, stamp in frames]
+    def _prepared(self, image: np.ndarray | Prepared, stamp: float) -> _Ready:
+        return image if isinstance(image, Prepared) else self.prepare(image), float(stamp)
+
+    def _track_expecting(self, frame: _Ready, following: _Ready | None) -> Estimate:
+        assert isinstance(self._tracker, PairTracker)
+        with self._tracker.expecting(following):
+            (estimate,) = self._track([frame])
+            self.catch_up()
+        return estimate
+
+    def _track(self, frames: Sequence[_Ready]) -> list[Estimate]:
         self.catch_up()
         # Admit the frames.
-        arrivals = [self._admission.receive(frame, stamp) for frame, stamp in prepared]
+        arrivals = [self._admission.receive(frame, stamp) for frame, stamp in frames]
         # Run the ring.
         with self._one_blas_thread():
             sightings = iter(self._tracker.follow([each.shot for each in arrivals if each.usable], self._height))
