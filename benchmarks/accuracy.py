@@ -43,9 +43,9 @@ def track(frames, camera, height):
     return estimates, np.array(final), odometry.status()
 
 
-def replay(path, calibrated=True, start=0, dropped=0.0):
+def replay(path, calibrated=True, start=0, dropped=0.0, draw=0):
     recording = open_recording(Path(path), ReadOptions())
-    random, frames = np.random.default_rng(start), islice(recording.frames(grey=True), start, None)
+    random, frames = np.random.default_rng(start + draw), islice(recording.frames(grey=True), start, None)
     frames = ((image, stamp) for stamp, image in frames if random.random() >= dropped)
     estimates, final, status = track(frames, recording.camera if calibrated else None, recording.height)
     truth, found = recording.ground_truth().at(np.array([estimate.stamp for estimate in estimates]))
@@ -60,12 +60,13 @@ def errors(poses, truth):
 def dropped(paths):
     """Unaligned / aligned error with every frame, and with 30% dropped at random.
 
-    One run's error depends much on its first second, so both are run from several first frames.
+    One run's error depends much on its first second, so both are run from six first frames, with three draws for each.
     """
     for path in paths:
         runs = []
         for start in range(0, 120, 20):
-            runs.append([errors(*replay(path, start=start, dropped=share)[2:4]) for share in (0, 0.3)])
+            thinned = [errors(*replay(path, start=start, dropped=0.3, draw=draw)[2:4]) for draw in range(3)]
+            runs.append([errors(*replay(path, start=start)[2:4]), np.mean(thinned, 0)])
             print(Path(path).name, f"from {start}", *("{:.3f} / {:.3f} m".format(*x) for x in runs[-1]), sep=" | ")
         whole, thinned = np.mean(runs, 0)
         means = ("{:.3f} / {:.3f} m".format(*x) for x in (whole, thinned))
