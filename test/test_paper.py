@@ -158,13 +158,13 @@ def test_a_new_decoder_starts_out_seeing_how_the_image_moved(channels, dim, head
         return torch.stack([torch.stack(frames) for frames in slots]), steps[:, 1:].flatten(0, 1).float()
 
     seen = []
-    network.blocks[0].register_forward_hook(lambda _, __, x: seen.append(x[:, 1:, 1:].mean(2).flatten(0, 1)))
+    network.head.register_forward_hook(lambda _, inputs, __: seen.append(inputs[0].flatten(0, 1)))
     with torch.no_grad():
         start_paper(network, np.tile(np.eye(4), (10, 1, 1)), windows(8)[0])
         finish_paper(network)
         slots, steps = windows(60)
         network.decode(slots)
-    # The first block's patches foretell the steps of new worlds by one linear map. From random weights they do not.
+    # What the head is given foretells the steps of new worlds by one linear map. From random weights it does not.
     features = torch.nn.functional.pad(seen[0], (0, 1), value=1.0).double()
     fitted = torch.linalg.pinv(features[:350], rtol=1e-3) @ steps[:350].double()
     assert (features[350:] @ fitted - steps[350:]).std() < 0.35 * steps.std()

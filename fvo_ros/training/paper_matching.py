@@ -91,11 +91,13 @@ def start_matching(network: Paper, slots: Tensor) -> list[nn.Linear]:
     _teach(first.time, 0, inputs, wanted, for_earlier * _LOOK)
     tokens = tokens + first.time(inputs)
 
-    inputs = first.space_norm(tokens)
+    # The camera token asks and offers nothing here, or it would be swamped by the flow of some chance match.
+    camera = (network.camera + network.time).expand(len(slots), -1, -1, -1)
+    inputs = first.space_norm(torch.cat([camera, tokens], 2))
     now = torch.cat([_dial(2.5 * place).expand(*looks.shape[:2], -1, -1) * _WHERE, looks * _WHAT], -1)
     for head, keys, sign in (0, torch.cat([now[:, :1], now[:, :-1]], 1), 1), (1, now, -1):
-        _teach(first.space, head, inputs, [now, keys, place], for_flow * _FLOW * sign)
-    moved = first.space(inputs.flatten(0, 1)).view_as(tokens)
+        _teach(first.space, head, inputs, [F.pad(x, (0, 0, 1, 0)) for x in (now, keys, place)], for_flow * _FLOW * sign)
+    moved = first.space(inputs.flatten(0, 1)).view_as(inputs)[:, :, 1:]
 
     inputs, flow = last.space_norm(tokens + moved), moved @ for_flow.T / (dim * _FLOW)
     for head in range(heads):
