@@ -192,8 +192,7 @@ class PairTracker:
     def _decoded(self, window: WindowEstimate, rough: Prior) -> Prior:
         unit = self._recent.units_per_depth(window, ahead=1)
         step, error = window.translation[-1] * unit, window.translation_error[-1] * unit
-        # Geometry alone slowly mistakes sidesteps for turns, so a window counts for the pairs that had none, too.
-        variances = np.repeat([error / 2, window.rotation_error[-1]], 3) ** 2 / (1 + self._recent.unfused)
+        variances = np.repeat([error / 2, window.rotation_error[-1]], 3) ** 2
         covariance = np.diag(variances + 1e-14)
         covariance[:3, :3] += 0.3**2 * np.outer(step, step)  # its direction is known better than its length
         focal = self._focal.reading(window, self._focal.zoom(self.scene), self._recent.count)
