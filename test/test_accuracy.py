@@ -1,11 +1,15 @@
-"""`fvo run` on real footage."""
+"""The odometry on real footage."""
+
+from itertools import islice
 
 import numpy as np
 import pytest
 
+from fvo_ros import State, VisualOdometry
 from fvo_ros.cli.main import main
-from fvo_ros.geometry import from_quaternion, rigid
-from fvo_ros.metrics import ate
+from fvo_ros.geometry import from_quaternion, inverse, rigid
+from fvo_ros.io.sources import open_recording
+from fvo_ros.metrics import angles, ate, motions
 
 # The network alone, with a window per frame: unaligned and Sim(3)-aligned error in metres (docs/accuracy.md).
 BASELINE = {
@@ -27,3 +31,14 @@ def test_errors_are_within_a_tenth_of_the_baseline_or_better(footage, tmp_path, 
     unaligned, aligned = BASELINE[name]
     assert ate(poses, truth, "none") < 1.1 * unaligned
     assert ate(poses, truth, "sim3") < 1.1 * aligned
+
+
+@pytest.mark.parametrize(("last", "then"), [(184, 191), (195, 199), (196, 200), (197, 200)])
+def test_a_blurred_turn_of_up_to_20_degrees_is_followed_across_dropped_frames(footage, last, then):
+    recording = open_recording(footage / "tum_fr1_desk")
+    frames = list(islice(recording.frames(grey=True), last - 15, then + 1))
+    odometry = VisualOdometry(recording.camera)
+    *_, before, after = (odometry.track(image, stamp) for stamp, image in frames[:16] + frames[-1:])
+    truth = motions(recording.ground_truth().at(np.array([before.stamp, after.stamp]))[0])
+    assert after.state == State.TRACKING and "too far" in after.reason
+    assert angles(inverse(truth) @ inverse(before.pose) @ after.pose) < 0.25 * angles(truth)

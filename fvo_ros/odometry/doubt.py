@@ -12,7 +12,7 @@ from fvo_ros.odometry.flow import Flow
 _FIT = 0.88  # the share of the view that must agree with one motion
 _SPLIT = 0.25  # the share that may be at rest while most of it moves a pixel or more
 _DEPTH = 0.08  # expected error of the log depth, with a height given
-_STRAIN = 24.0  # pixels of flow; matching fails somewhat beyond this
+_STRAIN = 24.0  # pixels of flow; matching fails at two to three times this
 _BLOCKY = 2.5  # how much stronger edges may be on the 8-pixel grid than off it; JPEG passes this near quality 10
 
 _MOVING = "part of the view moves on its own: if that is the robot's body, give a mask"
@@ -36,12 +36,15 @@ class Doubt:
 
     def __init__(self) -> None:
         self._signs: deque[tuple[bool, bool]] = deque(maxlen=5)
-        self.reason = ""
+        self._lasting = ""
 
     def update(self, fit: float, flow: Flow, window: WindowEstimate, height_known: bool) -> None:
         split = flow.share_at_rest > _SPLIT and flow.typical_length > 1
         driving = height_known and abs(window.translation).sum() > 0.05  # a turn on the spot shows no depth
         self._signs.append((fit < _FIT or split, bool(driving and window.depth_error > _DEPTH)))
         moving, no_ground = (len(signs) > 2 and statistics.median_low(signs) for signs in zip(*self._signs))
-        checks = (flow.typical_length > _STRAIN, _TOO_FAST), (moving, _MOVING), (no_ground, _NO_GROUND)
-        self.reason = next((reason for failed, reason in checks if failed), "")
+        self._lasting = _MOVING if moving else _NO_GROUND if no_ground else ""
+
+    def reason(self, flow: Flow) -> str:
+        """For the frame of this flow, which need not have had a window."""
+        return _TOO_FAST if flow.typical_length > _STRAIN else self._lasting

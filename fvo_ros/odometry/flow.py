@@ -1,5 +1,6 @@
 """A matching model's flow, as a measurement."""
 
+import math
 from functools import cached_property
 
 import numpy as np
@@ -46,7 +47,8 @@ class Flow:
 
     @cached_property
     def typical_sigma(self) -> float:
-        return median(self.sigma[self.seen])
+        """Of the cells that lie in both frames: in a fast turn the others would outvote a good match."""
+        return median(self.sigma[self.usable]) if self.usable.any() else math.inf
 
     @cached_property
     def typical_length(self) -> float:

@@ -29,6 +29,7 @@ _AGE = 0.5  # seconds
 _AT_REST = 0.55  # a camera is still when this share of its view is
 _STAYS = 0.25  # once still, this much beyond the share that always rests is enough, whatever passes by
 _UNMATCHED = 1.0  # pixels of typical sigma
+_SMEAR = 0.02  # and this share of the flow more: a fast view is blurred, whereas a failed match finds little flow
 
 # A window now and then is enough, except that geometry cannot tell a passer-by from a wall and the decoder can.
 _WINDOW_SECONDS, _SKIPS = 0.15, 4
@@ -118,7 +119,7 @@ class PairTracker:
         if first or not np.isfinite(motion).all():
             return self._restart(stamp, "" if first else NOT_FINITE)
         self.flow = flow = Flow(motion[0], frame.source.visible)
-        if flow.typical_sigma > _UNMATCHED:
+        if flow.typical_sigma > _UNMATCHED + _SMEAR * flow.typical_length:
             return self._restart(stamp, "the image does not match the last: noise, a cut, or too fast a turn")
         if flow.share_at_rest > (_AT_REST if self._inertia.twist.any() else min(_AT_REST, self._fixed + _STAYS)):
             return self._rest(flow, stamp)
@@ -153,7 +154,7 @@ class PairTracker:
             self._owed = key  # geometry's pose is good enough to go out now, ahead of the decoder
         else:
             self._inertia = now
-        owed, doubt = self._owed is not None, self._doubt.reason
+        owed, doubt = self._owed is not None, self._doubt.reason(flow)
         return Sighting(found.motion, now.twist, now.twist_covariance, provisional=owed, doubt=doubt)
 
     def _finish(self, key: _Key) -> Sighting:
@@ -218,5 +219,5 @@ class PairTracker:
             window, reading = self._recent.join(window)
             if self._height:
                 reading = reading._replace(log_metres=reading.log_metres + math.log(self._height / self._told_height))
-        drift, doubt = _DRIFT + _SLIP * (1 - grip) ** 2, self._doubt.reason
+        drift, doubt = _DRIFT + _SLIP * (1 - grip) ** 2, self._doubt.reason(flow)
         return Sighting(motion, now.twist, now.twist_covariance, True, window, growth, drift, reading, doubt=doubt)
