@@ -1,6 +1,6 @@
 """Replay's rate against the engine's own, and its memory on a bag ten times longer.
 
-python benchmarks/replay.py [--frames 100] [--engine NAME]
+python benchmarks/replay.py [--frames 300] [--engine NAME]
 """
 
 import argparse
@@ -20,7 +20,7 @@ from fvo_ros.io.bag_writer import write_sequence
 from fvo_ros.io.sources import open_recording
 from fvo_ros.training.sequence import Sequence
 
-ROUNDS = 3  # the best counts, since other programs can only slow a round
+ROUNDS = 5  # the best counts, since other programs can only slow a round
 
 
 def write_bags(folder: Path, frames: int) -> None:
@@ -58,7 +58,7 @@ def peak_memory(bag: Path, engine: str) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--frames", type=int, default=100)
+    parser.add_argument("--frames", type=int, default=300)
     parser.add_argument("--engine", default="auto")
     args = parser.parse_args()
     settings = Settings(engine=args.engine)

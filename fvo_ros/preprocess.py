@@ -123,10 +123,12 @@ class Preprocessor:
         grey = grey[: self._crop[1], : self._crop[0]]
         for _ in range(self._halvings):
             grey = _halved(grey)
-        if self._maps is None:
-            grey = cv2.resize(grey, (SIZE, SIZE), interpolation=cv2.INTER_AREA)
-        else:
+        if self._maps is not None:
             grey = _halved(cv2.remap(grey, *self._maps, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE))
+        elif all(0.75 < side / _WORK < 2.2 for side in grey.shape):  # a smaller would blur, and a larger alias
+            grey = _halved(cv2.resize(grey, (_WORK, _WORK)))
+        else:
+            grey = cv2.resize(grey, (SIZE, SIZE), interpolation=cv2.INTER_AREA)
         return np.rot90(grey, -self._turns)[..., None]
 
     def __call__(self, image: np.ndarray) -> np.ndarray:

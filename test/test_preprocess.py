@@ -36,6 +36,13 @@ def test_a_ray_lands_where_the_prepared_camera_says(lens, width, height, rotatio
     assert np.allclose([moments["m10"] / moments["m00"], moments["m01"] / moments["m00"]], wanted[:2], atol=0.08)
 
 
+@pytest.mark.parametrize("size", [(320, 240), (640, 360), (640, 480), (1241, 376), (1920, 1080), (2400, 200)])
+def test_shrinking_averages_noise_away_as_a_box_filter_does(size):
+    noise = np.random.default_rng(0).integers(0, 256, size[::-1], np.uint8)
+    prepared = Preprocessor(SPECS["small"], Camera(*size, 500, 500, 100, 100))(noise)
+    assert prepared.std() == pytest.approx(cv2.resize(noise, (224, 224), interpolation=cv2.INTER_AREA).std(), rel=0.35)
+
+
 def test_a_calibration_is_rescaled_but_not_reshaped():
     camera = Camera(640, 480, 500, 510, 319.5, 239.5)
     assert camera.fitted_to(320, 240) == Camera(320, 240, 250, 255, 159.5, 119.5)
