@@ -101,6 +101,11 @@ class Preprocessor:
             self.camera = replace(was, fx=was.fy, fy=was.fx, cx=SIZE - 1 - was.cy, cy=was.cx)
         self.visible = None if mask is None else self._visible(mask)
 
+    @property
+    def mask(self) -> np.ndarray | None:
+        """(224, 224), true where the model's input does not wholly show the world."""
+        return None if self.visible is None else self.visible < 0.99
+
     def continues(self, other: "Preprocessor") -> bool:
         """Whether its images can share a window with the other's, as after a mere change of resolution."""
         if self is other:
@@ -114,7 +119,10 @@ class Preprocessor:
         if abs(mask.shape[1] * size[1] / (mask.shape[0] * size[0]) - 1) > 0.015:
             raise InputError(f"the mask is {mask.shape[1]}x{mask.shape[0]} and the images are {size[0]}x{size[1]}")
         seen = self._resampled(cv2.resize(mask, size, interpolation=cv2.INTER_NEAREST))[..., 0] > 250
-        return cv2.blur(cv2.erode(seen.astype(np.float32), np.ones((11, 11))), (11, 11))
+        visible = cv2.blur(cv2.erode(seen.astype(np.float32), np.ones((11, 11))), (11, 11))
+        if (visible > 0.99).mean() < 0.05:
+            raise InputError("the mask leaves too little of the view in one piece: paint more of it white")
+        return visible
 
     def _resampled(self, image: np.ndarray) -> np.ndarray:
         if not self.spec.matches:
@@ -157,8 +165,6 @@ class Prepared:
     source: Preprocessor
     flaw: str = ""  # why the camera's image is unfit, where resizing would hide that
 
-    @property
-    def marked(self) -> np.ndarray:
-        """Negative where masked, which is how a matching model is told."""
-        visible = self.source.visible
-        return self.pixels if visible is None else np.where(visible[..., None] < 0.99, -0.01 - self.pixels, self.pixels)
+    def marked(self, mask: np.ndarray | None) -> np.ndarray:
+        """Negative under the mask, which is how a matching model is told."""
+        return self.pixels if mask is None else np.where(mask[..., None], np.float32(-0.01) - self.pixels, self.pixels)

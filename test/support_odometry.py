@@ -3,6 +3,7 @@
 from functools import cache
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from fvo_ros import Camera, VisualOdometry
@@ -30,6 +31,14 @@ def drive(**changes):
 
 def noisy(images, sigma=2.0):
     return np.clip(images + np.random.default_rng(0).normal(0, sigma, images.shape), 0, 255).round().astype(np.uint8)
+
+
+def with_body(images, part):
+    """With a part of every image showing the same patterned thing."""
+    images, pattern = images.copy(), cv2.GaussianBlur(drive().images[60, ::-1], (3, 3), 0)
+    for image in images:
+        image[part] = pattern[part]
+    return images
 
 
 def follow(odometry, images, stamps):

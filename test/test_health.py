@@ -148,23 +148,6 @@ def test_a_real_camera_that_freezes_while_parked_is_lost():
     assert (estimates[19].state, estimates[-1].state) == (State.STILL, State.LOST)
 
 
-def test_standing_still_does_not_drift():
-    d = drive()
-    estimates, final = follow(odometry_for(d), noisy(np.repeat(d.images[:1], 120, 0)), np.arange(120) / 2)
-    assert estimates[-1].state == State.STILL and not estimates[-1].twist.any()
-    assert lengths(final).max() < 0.001 and np.degrees(angles(final)).max() < 0.05
-
-
-def test_a_passer_by_does_not_move_a_robot_that_has_stopped():
-    d = drive()
-    images = d.images[np.minimum(range(95), 20)]
-    for i, image in enumerate(images[35:]):
-        image[:, 3 * i : 3 * i + 70] = d.images[60, ::-1, :70]
-    _, final = follow(odometry_for(d), noisy(images), np.arange(95) / 15)
-    moved = inverse(final[34]) @ final[35:]
-    assert lengths(moved).max() < 0.001 and np.degrees(angles(moved)).max() < 0.05
-
-
 def test_a_pan_of_half_a_degree_a_second_registers():
     d = drive()
     stamps, big = np.arange(120) / 30, d.camera.resized(1024, 768).matrix

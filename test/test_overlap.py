@@ -5,7 +5,7 @@ import threading
 
 import numpy as np
 import pytest
-from support_odometry import drive, odometry_for
+from support_odometry import drive, odometry_for, with_body
 
 from fvo_ros import State, VisualOdometry
 from fvo_ros.errors import InputError
@@ -31,6 +31,13 @@ def test_the_poses_are_the_same_whatever_befalls_the_frames(calibrated):
     stamps[60:] += 3
     replaying, live = (VisualOdometry(d.camera if calibrated else None, **OVERLAPPED) for _ in range(2))
     assert_same(replaying.track_many(zip(images, stamps)), map(live.track, images, stamps))
+
+
+def test_they_are_the_same_while_a_body_is_being_found():
+    d, replaying, live = drive(), *(odometry_for(drive(), **OVERLAPPED) for _ in range(2))
+    images = with_body(d.images[:30], np.s_[:, :70])
+    assert_same(replaying.track_many(zip(images, d.stamps)), map(live.track, images, d.stamps))
+    assert replaying.status().body > 0.2
 
 
 def test_they_are_the_same_when_geometry_fails_on_a_frame_that_is_no_key(monkeypatch):

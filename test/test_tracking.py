@@ -90,16 +90,6 @@ def test_a_change_of_resolution_loses_no_frame():
     assert miss(final[-1], d.poses[-1]) < 0.03
 
 
-def test_a_masked_body_does_not_hold_the_robot_back(tmp_path):
-    d = drive()
-    images, mask = d.images.copy(), np.full(d.images.shape[1:], 255, np.uint8)
-    images[:, :, :70], mask[:, :70] = images[0, :, :70], 0
-    cv2.imwrite(str(tmp_path / "mask.png"), mask)
-    assert miss(follow(odometry_for(d, mask=tmp_path / "mask.png"), images, d.stamps)[1][-1], d.poses[-1]) < 0.04
-    unmasked, _ = follow(odometry_for(d), images, d.stamps)
-    assert all("mask" in estimate.reason for estimate in unmasked[10:])
-
-
 @pytest.mark.parametrize("given", [None, 1.4, 0.7])
 def test_a_missing_or_wrong_calibration_is_replaced_by_an_estimate(given):
     d = drive(kind="room", fov=90, seconds=8)

@@ -125,6 +125,7 @@ class Health:
                 "scale_source": status.scale_source,
                 "focal_length": status.focal_length or "",
                 "focal_source": status.focal_source,
+                "body": status.body,
                 "restarts": status.restarts,
             }
         return figures

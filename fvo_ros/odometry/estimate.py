@@ -45,6 +45,7 @@ class Status:
     warnings: tuple[str, ...]  # set-up faults that hold now, each with its remedy
     dropped: int  # frames whose stamp did not advance
     restarts: int  # gaps and jumps back in time
+    body: float = 0.0  # share of a matching model's view that is masked as the robot's own body, given or found
 
 
 @dataclass(frozen=True)
@@ -53,3 +54,4 @@ class View:
 
     image: np.ndarray  # RGB, with the flow and its confidence drawn on it
     points: np.ndarray  # (N, 3) float32, metres in the camera's optical frame; may be empty
+    body: np.ndarray | None = None  # (224, 224) bool: the part of a matching model's input that is masked, if any

@@ -13,6 +13,7 @@ from fvo_ros.preprocess import Prepared
 class _Early(NamedTuple):
     frame: Prepared
     told: CameraVector
+    mask: np.ndarray | None
     outputs: Future[list[np.ndarray]]
 
 
@@ -23,17 +24,17 @@ class Matcher:
         self._ring, self._thread = ring, ThreadPoolExecutor(1, "matcher")
         self._early: _Early | None = None
 
-    def match(self, frame: Prepared, told: CameraVector) -> list[np.ndarray]:
+    def match(self, frame: Prepared, told: CameraVector, mask: np.ndarray | None) -> list[np.ndarray]:
         """The encoder's extras."""
         self.wait()
         early, self._early, self._matched = self._early, None, frame
-        if early and early.frame is frame and early.told == told:
+        if early and early.frame is frame and early.told == told and early.mask is mask:
             return early.outputs.result()
-        return self._ring.encode([frame.marked], told)
+        return self._ring.encode([frame.marked(mask)], told)
 
-    def start(self, frame: Prepared, told: CameraVector) -> None:
+    def start(self, frame: Prepared, told: CameraVector, mask: np.ndarray | None) -> None:
         """Begin the match that is expected next. The last one's slot can no longer be admitted."""
-        self._early = _Early(frame, told, self._thread.submit(self._ring.encode, [frame.marked], told))
+        self._early = _Early(frame, told, mask, self._thread.submit(self._ring.encode, [frame.marked(mask)], told))
 
     def wait(self) -> None:
         if self._early:
@@ -42,5 +43,5 @@ class Matcher:
     def refer(self) -> None:
         """Make the frame last matched the key."""
         if self._early:  # its features have been overwritten
-            self.match(self._matched, self._early.told)
+            self.match(self._matched, self._early.told, self._early.mask)
         self._ring.refer()

@@ -9,6 +9,7 @@ import numpy as np
 
 from fvo_ros.geometry import rigid, so3_log
 from fvo_ros.model.spec import PAIRS, CameraVector, WindowEstimate
+from fvo_ros.odometry.body import Body
 from fvo_ros.odometry.correction import Correction, Prior, correct
 from fvo_ros.odometry.doubt import Doubt
 from fvo_ros.odometry.flow import Flow
@@ -17,6 +18,7 @@ from fvo_ros.odometry.inertia import Inertia
 from fvo_ros.odometry.matcher import Matcher
 from fvo_ros.odometry.recent import Recent
 from fvo_ros.odometry.residuals import Optics, Residuals
+from fvo_ros.odometry.rest import Rest, stops
 from fvo_ros.odometry.ring import Ring
 from fvo_ros.odometry.sighting import NOT_FINITE, Lens, Shot, Sighting
 from fvo_ros.preprocess import Prepared
@@ -25,11 +27,6 @@ from fvo_ros.preprocess import Prepared
 _PARALLAX = 1.0  # pixels of the model's input
 _FLOW = 16.0  # pixels
 _AGE = 0.5  # seconds
-
-_AT_REST = 0.55  # a camera is still when this share of its view is
-_STAYS = 0.25  # once still, this much beyond the share that always rests is enough, whatever passes by
-_UNMATCHED = 1.0  # pixels of typical sigma
-_SMEAR = 0.02  # and this share of the flow more: a fast view is blurred, whereas a failed match finds little flow
 
 # A window now and then is enough, except that geometry cannot tell a passer-by from a wall and the decoder can.
 _WINDOW_SECONDS, _SKIPS = 0.15, 4
@@ -60,8 +57,7 @@ class PairTracker:
         self._ring, self._matcher, self._window_step = ring, Matcher(ring), window_step
         self._next: tuple[Prepared, float] | None = None
         self._height = 0.0
-        self._fixed = _AT_REST  # the share of the view that rests while the camera moves: the robot, or the horizon
-        self._focal = Focal(None)
+        self._focal, self.body = Focal(None), Body(None)
         self.scene = self._focal.first_scene()
         self.flow: Flow | None = None
         self._begin(0.0)
@@ -69,7 +65,7 @@ class PairTracker:
     def _begin(self, stamp: float) -> None:
         self._inertia, self._window_stamp = Inertia(stamp, stamp), stamp
         self._owed: _Key | None = None
-        self._rest_sigma = 0.0  # how well the key matched when the camera came to rest
+        self._rest: Rest | None = None
         self._recent, self._doubt = Recent(), Doubt()
         self.scene = self.scene.emptied()
 
@@ -111,18 +107,19 @@ class PairTracker:
 
     def _follow(self, frame: Prepared, stamp: float, first: bool) -> Sighting:
         if first and not (self._focal.source and frame.source.continues(self._focal.source)):
-            self._focal = Focal(frame.source)
+            self._focal, self.body = Focal(frame.source), Body(frame.source.mask)
             self.scene = self._focal.first_scene()
         self._focal.source = frame.source
         told = self._told(frame, _LONGEST_PAIR if first else stamp - self._inertia.key_stamp)
-        motion, parallax, as_guess = self._matcher.match(frame, told)
+        motion, parallax, as_guess = self._matcher.match(frame, told, self.body.mask)
         if first or not np.isfinite(motion).all():
             return self._restart(stamp, "" if first else NOT_FINITE)
-        self.flow = flow = Flow(motion[0], frame.source.visible)
-        if flow.typical_sigma > _UNMATCHED + _SMEAR * flow.typical_length:
+        self.flow = flow = Flow(motion[0], self.body.mask)
+        if self._rest.goes_on(flow, stamp) if self._rest else stops(flow):
+            return self._still(flow, stamp)
+        self._rest = None
+        if not flow.matched:
             return self._restart(stamp, "the image does not match the last: noise, a cut, or too fast a turn")
-        if flow.share_at_rest > (_AT_REST if self._inertia.twist.any() else min(_AT_REST, self._fixed + _STAYS)):
-            return self._rest(flow, stamp)
         optics = Optics(frame.source.camera, frame.source.camera_from_upright[1, :2].astype(np.float32))
         return self._solved(lambda: self._moving(flow, parallax.item(), as_guess[0], optics, stamp), stamp)
 
@@ -143,7 +140,8 @@ class PairTracker:
             self._ring.admit(fill=not self._recent.count)
         if self._next:
             frame, then = self._next
-            self._matcher.start(frame, self._told(frame, then - (stamp if admitted else self._inertia.key_stamp)))
+            told = self._told(frame, then - (stamp if admitted else self._inertia.key_stamp))
+            self._matcher.start(frame, told, self.body.mask)
         residuals = Residuals(flow, self.scene, optics)
         found = correct(residuals, prior, rough=True)
         now = self._inertia.moved(stamp, found.motion, found.covariance)
@@ -175,14 +173,12 @@ class PairTracker:
         self._begin(stamp)
         return Sighting(lost=lost)
 
-    def _rest(self, flow: Flow, stamp: float) -> Sighting:
-        """The key stays, so that no error adds up, until the light has changed too much to match it well."""
-        if not self._rest_sigma or self._inertia.twist.any():
-            self._rest_sigma = flow.typical_sigma
-        elif flow.typical_sigma > min(self._rest_sigma + 0.2, (self._rest_sigma + _UNMATCHED) / 2):
+    def _still(self, flow: Flow, stamp: float) -> Sighting:
+        self._rest = self._rest or Rest(self.scene, stamp)
+        if self._rest.outlasts_key(flow, stamp):
             self._matcher.refer()
-            self._rest_sigma = 0.0
         self._inertia = Inertia(stamp, max(self._inertia.key_stamp, stamp - _AGE / 2))
+        self.body.wait(flow)
         return Sighting(still=True)
 
     def _window_due(self, key: _Key) -> bool:
@@ -212,11 +208,12 @@ class PairTracker:
             motion, covariance, grip = found.motion, found.covariance, found.grip
             self.scene, factor, growth = found.next_scene(self.scene, flow, prior.seconds)
             self.scene = self._focal.watch(self.scene, float(np.linalg.norm(so3_log(motion[:3, :3]))))
-        self._fixed += 0.2 * (flow.share_at_rest - self._fixed)
+        self.body.watch(flow, motion)
         self._inertia = now = self._inertia.moved(stamp, motion, covariance).as_key(factor)
         motion, reading = self._recent.add(motion, covariance, factor, growth), None
         if window:
             window, reading = self._recent.join(window)
+            reading = reading._replace(error=reading.error * self.body.mistrust)
             if self._height:
                 reading = reading._replace(log_metres=reading.log_metres + math.log(self._height / self._told_height))
         drift, doubt = _DRIFT + _SLIP * (1 - grip) ** 2, self._doubt.reason(flow)

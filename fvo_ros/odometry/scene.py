@@ -23,6 +23,7 @@ UNIT = 8  # log of the error in the unit's length; passed on to the scale at eac
 VALUES = 9
 
 _NEAREST = 8.0  # the largest inverse depth; the cell that a camera drives at would otherwise reach infinity
+_FAR = 0.4  # an inverse depth
 _ROUGHNESS = 0.02  # share of an inverse depth that is lost in moving it to the next frame's cells
 _EDGES = 0.3  # and share of the variance between the cells that it is drawn from
 
@@ -64,6 +65,13 @@ class Scene:
 
     def sigma(self, row: int) -> float:
         return float(np.linalg.norm(self.modes[row]))
+
+    def near(self) -> np.ndarray:
+        """The cells whose depth is known within a fifth, and is not far beyond the view's."""
+        if self.maps is None:
+            return np.zeros(CELLS**2, bool)
+        mean, _, variance = self.maps.reshape(CELLS**2, -1).T[:3]
+        return (mean > _FAR) & (variance < (0.2 * mean) ** 2)
 
     def emptied(self) -> "Scene":
         """For a new window: the camera is known, the view is not."""

@@ -157,6 +157,7 @@ class VisualOdometry:
             warnings=lens.warnings + doubt,
             dropped=timeline.dropped,
             restarts=timeline.restarts,
+            body=self._tracker.body.share if isinstance(self._tracker, PairTracker) else 0.0,
         )
 
     def view(self) -> View | None:
@@ -169,4 +170,4 @@ class VisualOdometry:
         from_key = inverse(self._reckoning.trajectory.since_key) @ frame.source.camera_from_upright
         points = view.points(tracker.scene, frame.source.camera) * self._reckoning.scale.metres
         points = points @ from_key[:3, :3].T + from_key[:3, 3]
-        return View(view.draw(frame.pixels, tracker.flow), points.astype(np.float32))
+        return View(view.draw(frame.pixels, tracker.flow), points.astype(np.float32), tracker.body.mask)
