@@ -6,6 +6,7 @@ import sys
 import time
 from dataclasses import replace
 
+import cv2
 import numpy as np
 import pytest
 import torch
@@ -20,6 +21,7 @@ from fvo_ros.model.files import find_model
 from fvo_ros.model.spec import SPECS
 from fvo_ros.settings import Settings
 from fvo_ros.training.footage import Footage, Source, store
+from fvo_ros.training.on_footage import SmallOnFootage
 from fvo_ros.training.on_scenes import OnScenes
 from fvo_ros.training.recipe import Recipe, bundled_recipes, read_recipe
 from fvo_ros.training.scenes.dice import Dice
@@ -75,6 +77,22 @@ def footage_of(path, folder, held_out=0.2, **settings):
     source = Source.open(path, ReadOptions(), SMALL, held_out, None)
     store([source], SMALL, Settings(**settings), folder)
     return source, Footage(folder, SMALL, 6)
+
+
+@pytest.mark.parametrize("given", [False, True])
+def test_the_decoder_learns_with_the_body_masked_as_the_odometry_masks_it(drive, tmp_path, given):
+    sequence, frames = drive
+    mask = np.tile(np.arange(160) >= 40, (120, 1))
+    cv2.imwrite(str(tmp_path / "mask.png"), 255 * mask.astype(np.uint8))
+    frames = [(stamp, np.where(mask, image, frames[0][1][::-1]), pose) for stamp, image, pose in frames]
+    write_sequence(tmp_path / "drive.mcap", frames, sequence.camera, sequence.mount)
+    _, footage = footage_of(tmp_path / "drive.mcap", tmp_path, mask=tmp_path / "mask.png" if given else "")
+    task = SmallOnFootage(find_model("small").load(), Recipe(batch=8), Team(), footage, tmp_path)
+    seen, decode = [], task._decode
+    task._decode = lambda *inputs: seen.append(inputs[1].weight) or decode(*inputs)
+    next(task.losses(range(1)))
+    columns = seen[0].reshape(-1, 28, 28).sum(1)
+    assert torch.minimum(columns[:, :7].sum(1), columns[:, -7:].sum(1)).max() < 0.01  # some are mirrored
 
 
 def test_the_bundled_recipes_are_valid():

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import takewhile
+from itertools import islice, takewhile
 from pathlib import Path
 
+import cv2
 import numpy as np
 from tqdm import tqdm
 
@@ -16,18 +17,24 @@ from fvo_ros.io.sources import open_recording
 from fvo_ros.io.trajectories import Trajectory
 from fvo_ros.metrics import distances
 from fvo_ros.model.spec import FRAMES, PAIRS, CameraVector, Spec
+from fvo_ros.odometry.estimate import State
+from fvo_ros.odometry.flow import CELLS
 from fvo_ros.odometry.intake import Intake
+from fvo_ros.odometry.visual_odometry import VisualOdometry
 from fvo_ros.settings import Settings
 from fvo_ros.training.scenes.dice import Dice
 
 _LONGEST_PAIR = 0.41  # seconds: with a longer stride, frames of a vehicle no longer overlap enough to match
 _LEAST_PATH = 0.1  # metres
+_BODY_FRAMES = 60  # of motion, in which the odometry is to find the robot's body
+_INDEX = "index.npy"
 
 _FRAME = np.dtype(
     [
         ("stamp", "f8"),
         ("pose", "f8", (4, 4)),
         ("camera", "f4", (7,)),  # a CameraVector without its seconds
+        ("masked", "f2", (CELLS, CELLS)),  # each cell's share that shows the robot
         ("stretch", "i4"),  # frames of one stretch follow each other without a break
     ]
 )
@@ -63,6 +70,21 @@ class Source:
             raise InputError(f"{path} leaves under {FRAMES} frames to learn from: record for longer, or hold out less")
         return cls(recording, truth, split, recording.height if height is None else height)
 
+    def set_up(self, odometry: VisualOdometry) -> None:
+        odometry.reset()
+        odometry.set_camera(self.recording.camera if odometry.spec.matches else None)
+        odometry.set_mount(self.height, self.recording.rotation)
+
+    def masked(self, odometry: VisualOdometry) -> np.ndarray:
+        """The cells that the odometry hides from the decoder, which must learn on what it will see."""
+        self.set_up(odometry)
+        frames = self.recording.frames(True, odometry.settings.bit_depth)
+        moving = (frame for frame in frames if odometry.track(frame.image, frame.stamp).state == State.TRACKING)
+        next(islice(moving, _BODY_FRAMES, None), None)
+        view = odometry.view()
+        body = view.body if view and view.body is not None else np.zeros((CELLS, CELLS))
+        return cv2.resize(body.astype(np.float32), (CELLS, CELLS), interpolation=cv2.INTER_AREA)
+
     def prepared(self, spec: Spec, settings: Settings) -> Iterator[tuple[np.ndarray, float, np.ndarray, tuple]]:
         """Each training frame that has a pose: the model's input, its stamp, its upright pose and its camera."""
         recording, intake, last = self.recording, Intake(spec, settings), -np.inf
@@ -77,26 +99,33 @@ class Source:
                 yield frame.pixels, stamp, pose @ frame.source.camera_from_upright, camera
 
 
+def unbuilt(settings: Settings) -> VisualOdometry:
+    """On PyTorch, since building an engine would take longer than a few short runs do."""
+    return VisualOdometry(settings=settings, engine="torch", replay=True)
+
+
 def store(sources: Sequence[Source], spec: Spec, settings: Settings, folder: Path) -> None:
-    """Write what Footage reads, unless it is there."""
-    if (folder / "frames.npy").is_file():
+    """Write what Footage reads, unless it is there. The settings name the model to start from."""
+    if (folder / _INDEX).is_file():
         return
     folder.mkdir(parents=True, exist_ok=True)
     records, stretch = [], 0
+    odometry = unbuilt(settings) if spec.matches else None
     with (folder / "images").open("wb") as file:
         for source in tqdm(sources, "reading", unit="recording", leave=False, disable=None):
             last, usual = -np.inf, np.median(np.diff(np.unique(source.recording.stamps())))
+            masked = source.masked(odometry) if odometry else 0
             for image, stamp, pose, camera in source.prepared(spec, settings):
                 stretch, last = stretch + (stamp - last > 3.5 * usual), stamp
                 file.write(image.tobytes())
-                records.append((stamp, pose, camera, stretch))
+                records.append((stamp, pose, camera, masked, stretch))
     np.save(folder / "partial.npy", np.array(records, _FRAME))
-    (folder / "partial.npy").replace(folder / "frames.npy")
+    (folder / "partial.npy").replace(folder / _INDEX)
 
 
 class Footage:
     def __init__(self, folder: Path, spec: Spec, max_stride: int) -> None:
-        self.frames, self.max_stride = np.load(folder / "frames.npy"), max_stride
+        self.frames, self.max_stride = np.load(folder / _INDEX), max_stride
         stretch, stamps = self.frames["stretch"], self.frames["stamp"]
         _, firsts, counts = np.unique(stretch, return_index=True, return_counts=True)
         self._firsts, self._counts = firsts[counts >= FRAMES], counts[counts >= FRAMES]

@@ -6,7 +6,7 @@ import json
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from threading import Event
 from typing import Any, NamedTuple
@@ -121,7 +121,7 @@ def _task(plan: Plan, network: Any, sources: list[Source], team: Team, cache: Pa
         return OnScenes(network, plan.recipe, team)
     spec = SPECS[network.architecture]
     if team.local_rank == 0:
-        store(sources, spec, plan.settings, cache)
+        store(sources, spec, replace(plan.settings, model=plan.start), cache)
     team.wait()
     footage = Footage(cache, spec, plan.recipe.max_stride)
     if spec.matches:

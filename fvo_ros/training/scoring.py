@@ -10,7 +10,7 @@ import numpy as np
 from fvo_ros.metrics import ate, distances, rms
 from fvo_ros.odometry.visual_odometry import VisualOdometry
 from fvo_ros.settings import Settings
-from fvo_ros.training.footage import Source
+from fvo_ros.training.footage import Source, unbuilt
 
 _RECORDINGS, _FRAMES = 16, 1000  # at most so many are scored, so that a large data set's score stays quick
 _CLEAR_GAIN = 0.9  # one short stretch's error varies by about this much between models that are equally good
@@ -29,9 +29,7 @@ class Score(NamedTuple):
 
 def _one(odometry: VisualOdometry, source: Source) -> Score:
     recording, matches = source.recording, odometry.spec.matches
-    odometry.reset()
-    odometry.set_camera(recording.camera if matches else None)
-    odometry.set_mount(source.height, recording.rotation)
+    source.set_up(odometry)
     frames = dropwhile(lambda frame: frame.stamp < source.split, recording.frames(matches, odometry.settings.bit_depth))
     estimates = odometry.track_many((image, stamp) for stamp, image in islice(frames, _FRAMES))
     stamps, poses = zip(*[pose for estimate in estimates for pose in estimate.final], *odometry.finish())
@@ -41,8 +39,7 @@ def _one(odometry: VisualOdometry, source: Source) -> Score:
 
 
 def score(model: str, sources: Sequence[Source], settings: Settings) -> Score:
-    # PyTorch, since building an engine would take longer than the scoring does.
-    odometry = VisualOdometry(settings=replace(settings, model=model, engine="torch"), replay=True)
+    odometry = unbuilt(replace(settings, model=model))
     every = -(-len(sources) // _RECORDINGS)
     unaligned, aligned, path = np.transpose([_one(odometry, source) for source in sources[::every]])
     return Score(rms(unaligned), rms(aligned), float(path.sum()))
