@@ -5,7 +5,6 @@ from collections import deque
 import cv2
 import numpy as np
 
-from fvo_ros.geometry import se3_log
 from fvo_ros.model.spec import PAIRS, SIZE
 from fvo_ros.odometry.flow import CELLS, CENTRES, SHARP, Flow, unmasked
 
@@ -16,7 +15,7 @@ _ADRIFT, _FADE = 0.6, 0.9  # pixels over the last keys, whose weights fade so
 # Evidence is the pixels by which the world has gone by a cell that stayed, less twice those by which it did not.
 _SURE, _MOST, _LEAST = 6.0, 40.0, -30.0
 _LONGEST = 2.0  # the most that one key counts for
-_EXPLAINED = 0.4  # share of the flow that the camera's motion must explain, or it is a thing that goes by
+_EXPLAINED = 0.5  # share of the flow that the camera's motion must explain, or it is a thing that goes by
 
 _SMALLEST = 35  # cells
 _LEFT = 0.15  # share of the view that is never masked
@@ -49,7 +48,8 @@ class Body:
         stays = sharp & (flow.length < limit) & (drift < _ADRIFT) & self._open
         moves = (flow.length > limit + 2 * flow.sigma) | (sharp & (drift > 2 * _ADRIFT))
         self._unmasked_shares.append(float((stays & flow.seen).mean()))
-        if np.linalg.norm(se3_log(motion)) * SIZE > _EXPLAINED * flow.pace:
+        explained = np.linalg.norm(motion - np.eye(4)) * SIZE  # roughly, for a small motion and any usual lens
+        if explained > _EXPLAINED * flow.pace:
             self._weigh(flow, stays, moves)
         else:
             self._weigh(flow, False, moves | (stays & flow.seen))

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from fvo_ros.geometry import so3_log
 from fvo_ros.model.spec import PAIRS, SIZE, WindowEstimate
 from fvo_ros.odometry.ring import Ring
 from fvo_ros.odometry.scene import FOCAL, Scene
@@ -70,11 +71,11 @@ class Focal:
         self.calibrated = False
         return Scene.unknown(_GUESSED / 3, mean)
 
-    def watch(self, scene: Scene, turn: float) -> Scene:
-        """After a key that turned by `turn` radians. Old evidence fades, or an early mistake would stay for good."""
+    def watch(self, scene: Scene, motion: np.ndarray) -> Scene:
+        """After a key's motion. Old evidence fades, or an early mistake would stay for good."""
         if self.calibrated:
             return scene
-        modes = scene.modes.copy()
+        modes, turn = scene.modes.copy(), np.linalg.norm(so3_log(motion[:3, :3]))
         modes[FOCAL] *= math.sqrt(1 + _WANDER**2 * turn / scene.sigma(FOCAL) ** 2)
         return replace(scene, modes=modes)
 

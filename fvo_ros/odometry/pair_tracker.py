@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fvo_ros.geometry import rigid, so3_log
+from fvo_ros.geometry import rigid
 from fvo_ros.model.spec import PAIRS, CameraVector, WindowEstimate
 from fvo_ros.odometry.body import Body
 from fvo_ros.odometry.correction import Correction, Prior, correct
@@ -207,7 +207,7 @@ class PairTracker:
         else:
             motion, covariance, grip = found.motion, found.covariance, found.grip
             self.scene, factor, growth = found.next_scene(self.scene, flow, prior.seconds)
-            self.scene = self._focal.watch(self.scene, float(np.linalg.norm(so3_log(motion[:3, :3]))))
+            self.scene = self._focal.watch(self.scene, motion)
         self.body.watch(flow, motion)
         self._inertia = now = self._inertia.moved(stamp, motion, covariance).as_key(factor)
         motion, reading = self._recent.add(motion, covariance, factor, growth), None

@@ -2,12 +2,10 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
-from functools import partial
 from itertools import islice, starmap
 from typing import Any
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from fvo_ros.camera import Camera
 from fvo_ros.engine.choose import compile_model, replay_batch
@@ -16,6 +14,7 @@ from fvo_ros.geometry import inverse
 from fvo_ros.model.files import find_model
 from fvo_ros.odometry import view
 from fvo_ros.odometry.admission import Admission
+from fvo_ros.odometry.blas import OneThread
 from fvo_ros.odometry.estimate import Estimate, StampedPose, State, Status, View
 from fvo_ros.odometry.frame_tracker import FrameTracker
 from fvo_ros.odometry.health import Health
@@ -61,8 +60,7 @@ class VisualOdometry:
         self._intake = Intake(self.spec, settings)
         self._model = compile_model(model, settings, replay_batch(model, settings) if replay else 1)
         self._overlap = replay and self.spec.matches and self._model.engine.overlaps
-        # The matrices are small, and an idle BLAS thread spins on a whole core.
-        self._one_blas_thread = partial(ThreadpoolController().limit, limits=1, user_api="blas")
+        self._one_blas_thread = OneThread()
         self._height = settings.camera_height
         self.set_camera(camera)
         self.reset()
@@ -127,7 +125,7 @@ class VisualOdometry:
         # Admit the frames.
         arrivals = [self._admission.receive(frame, stamp) for frame, stamp in frames]
         # Run the ring.
-        with self._one_blas_thread():
+        with self._one_blas_thread:
             sightings = iter(self._tracker.follow([each.shot for each in arrivals if each.usable], self._height))
         # Scale, fuse, and judge health.
         reckoning, lens_sigma = self._reckoning, self._tracker.lens.sigma
@@ -136,7 +134,7 @@ class VisualOdometry:
 
     def catch_up(self) -> None:
         """Do the work that `track` put off so as to answer sooner. Otherwise the next frame waits for it."""
-        with self._one_blas_thread():
+        with self._one_blas_thread:
             if sighting := self._tracker.catch_up():
                 self._reckoning.amend(sighting)
 
