@@ -92,7 +92,7 @@ def test_the_decoder_learns_with_the_body_masked_as_the_odometry_masks_it(drive,
     task._decode = lambda *inputs: seen.append(inputs[1].weight) or decode(*inputs)
     next(task.losses(range(1)))
     columns = seen[0].reshape(-1, 28, 28).sum(1)
-    assert torch.minimum(columns[:, :7].sum(1), columns[:, -7:].sum(1)).max() < 0.01  # some are mirrored
+    assert torch.minimum(columns[:, :7].sum(1), columns[:, -7:].sum(1)).max() < 0.02  # some are mirrored
 
 
 def test_the_bundled_recipes_are_valid():

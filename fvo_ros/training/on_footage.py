@@ -10,7 +10,8 @@ import torch
 from torch import Tensor
 
 from fvo_ros.model.small.encoder import Features
-from fvo_ros.model.small.network import Small, hidden
+from fvo_ros.model.small.masking import filled_in
+from fvo_ros.model.small.network import Small
 from fvo_ros.model.vit.network import VitNetwork
 from fvo_ros.training.footage import Footage
 from fvo_ros.training.losses import Figures, nearest_rotation, pose_terms, small_terms
@@ -108,7 +109,8 @@ class SmallOnFootage(Task):
             dice = self.dice(step)
             windows = footage.draw(dice, batch)
             flow = self._flows[windows[:, :-1] * footage.max_stride + np.diff(windows) - 1]
-            flow = hidden(flow, self.tensor(footage.frames["masked"][windows[:, 1:], None]))
+            masked = self.tensor(footage.frames["masked"][windows[:, 1:], None])
+            flow = filled_in(flow.flatten(0, 1), masked.flatten(0, 1)).view_as(flow)
             flows = Flows(flow, self.tensor(footage.motions(windows)), self.tensor(footage.cameras(windows)))
             flows, log_focal, guessed = flows.mirrored(self.tensor(dice.chance(0.5, batch)) > 0).misinformed(dice)
             parallax = flows.parallax()

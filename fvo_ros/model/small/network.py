@@ -8,22 +8,12 @@ from torch import Tensor
 from fvo_ros.model.network import Network
 from fvo_ros.model.small.decoder import Decoder
 from fvo_ros.model.small.encoder import CELLS, FEATURE_SHAPES, Encoder, Features
-from fvo_ros.model.small.filters import constant, pool
+from fvo_ros.model.small.filters import pool
+from fvo_ros.model.small.masking import filled_in
 from fvo_ros.model.small.parallax import derotate
 from fvo_ros.model.spec import SIZE, WindowEstimate
 
 _SIZES = [math.prod(shape) for shape in FEATURE_SHAPES]
-
-
-@constant
-def _nothing(device: torch.device) -> Tensor:
-    """(5, 1, 1): no flow, and a sigma of 7 pixels."""
-    return 2 * ((torch.arange(5, device=device) // 2) == 1).float()[:, None, None]
-
-
-def hidden(motion: Tensor, masked: Tensor) -> Tensor:
-    """A flow (..., 5, 28, 28) as the decoder is to see it, given each cell's masked share (..., 1, 28, 28)."""
-    return motion + masked * (_nothing(motion.device) - motion)
 
 
 class Small(Network):
@@ -46,7 +36,7 @@ class Small(Network):
         before = Features(*(x.unflatten(1, shape) for x, shape in zip(previous.split(_SIZES, 1), FEATURE_SHAPES)))
         motion = self.encoder.match(now, before)[-1]
         masked = pool(SIZE // CELLS, (image < 0).float())
-        parallax = derotate(hidden(motion, masked), camera)
+        parallax = derotate(filled_in(motion, masked), camera)
         slot = self.decoder.slot(parallax, camera[:, 6:])
         return (
             torch.cat([x.flatten(1) for x in now], 1),
