@@ -54,6 +54,19 @@ class Clip:
             image[:, left : left + width] = picture[:, :width]
         return self.showing(images)
 
+    def passed_by(self, picture, share):
+        """In from one side and out at the other."""
+        images, width = self.images.copy(), int(share * self.camera.width)
+        for image, left in zip(images[5:], np.linspace(-width, self.camera.width, len(images) - 10).astype(int)):
+            columns = np.arange(max(left, 0), min(left + width, self.camera.width))
+            image[:, columns] = picture[:, columns - left]
+        return self.showing(images)
+
+    def carrying(self, picture, part):
+        images = self.images.copy()
+        images[(slice(None), *part)] = picture[part]
+        return self.showing(images).noisy()
+
     def cropped(self, width, height):
         left, top = (self.camera.width - width) // 2, (self.camera.height - height) // 2
         images = self.images[:, top : top + height, left : left + width]
@@ -100,8 +113,8 @@ def interpolated(clip, times):
 def trials(whole, folder):
     clip, other = whole.picked(range(COUNT)), whole.images[130, ::-1]
     c, height = clip.camera, clip.settings["camera_height"]
-    body, mask, low = clip.images.copy(), np.full_like(other, 255), int(0.7 * c.height)
-    body[:, low:], mask[low:] = other[low:], 0
+    mask, low = np.full_like(other, 255), np.s_[int(0.7 * c.height) :, :]
+    mask[low] = 0
     cv2.imwrite(f"{folder}/mask.png", mask)
     side, over = clip.on_its_side(), clip.on_its_side().on_its_side()
     jpeg = [cv2.imdecode(cv2.imencode(".jpg", x, [cv2.IMWRITE_JPEG_QUALITY, 5])[1], 0) for x in clip.images]
@@ -123,10 +136,13 @@ def trials(whole, folder):
         "jpeg": lambda: clip.showing(jpeg),
         "parked-object-30": lambda: clip.parked().crossed_by(other, 0.3).noisy(),
         "parked-object-60": lambda: clip.parked().crossed_by(other, 0.6).noisy(),
+        "parked-passer-by": lambda: clip.parked().passed_by(other, 0.7).noisy(),
         "object-30": lambda: clip.crossed_by(other, 0.3),
         "object-60": lambda: clip.crossed_by(other, 0.6),
-        "body": lambda: clip.showing(body),
-        "body-masked": lambda: clip.showing(body).set(mask=f"{folder}/mask.png"),
+        "bumper": lambda: clip.carrying(other, np.s_[int(0.88 * c.height) :, :]),
+        "side-body": lambda: clip.carrying(other, np.s_[:, : c.width // 4]),
+        "body": lambda: clip.carrying(other, low),
+        "body-masked": lambda: clip.carrying(other, low).set(mask=f"{folder}/mask.png"),
         "black": lambda: clip.for_a_second(0),
         "noise": lambda: clip.for_a_second(np.random.default_rng(0).integers(0, 256, clip.images.shape)),
         "cover": lambda: clip.for_a_second(clip.showing(np.array([other] * COUNT)).noisy().images),

@@ -38,9 +38,9 @@ class Doubt:
         self._signs: deque[tuple[bool, bool]] = deque(maxlen=5)
         self._lasting = ""
 
-    def update(self, fit: float, flow: Flow, window: WindowEstimate, height_known: bool) -> None:
+    def update(self, fit: float, flow: Flow, window: WindowEstimate, needs_ground: bool) -> None:
         split = flow.share_at_rest > _SPLIT and flow.typical_length > 1
-        driving = height_known and abs(window.translation).sum() > 0.05  # a turn on the spot shows no depth
+        driving = needs_ground and abs(window.translation).sum() > 0.05  # a turn on the spot shows no depth
         self._signs.append((fit < _FIT or split, bool(driving and window.depth_error > _DEPTH)))
         moving, no_ground = (len(signs) > 2 and statistics.median_low(signs) for signs in zip(*self._signs))
         self._lasting = _MOVING if moving else _NO_GROUND if no_ground else ""

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fvo_ros.camera import Camera
 from fvo_ros.geometry import rigid
 from fvo_ros.model.spec import PAIRS, CameraVector, WindowEstimate
 from fvo_ros.odometry.body import Body
@@ -14,13 +15,14 @@ from fvo_ros.odometry.correction import Correction, Prior, correct
 from fvo_ros.odometry.doubt import Doubt
 from fvo_ros.odometry.flow import Flow
 from fvo_ros.odometry.focal import Focal
+from fvo_ros.odometry.ground import Ground
 from fvo_ros.odometry.inertia import Inertia
 from fvo_ros.odometry.matcher import Matcher
 from fvo_ros.odometry.recent import Recent
 from fvo_ros.odometry.residuals import Optics, Residuals
 from fvo_ros.odometry.rest import Rest, stops
 from fvo_ros.odometry.ring import Ring
-from fvo_ros.odometry.sighting import NOT_FINITE, Lens, Shot, Sighting
+from fvo_ros.odometry.sighting import NOT_FINITE, Lens, Reading, Shot, Sighting
 from fvo_ros.preprocess import Prepared
 
 # A frame is admitted when the next would pass one of these.
@@ -42,6 +44,7 @@ class _Key(NamedTuple):
     """A frame that has entered the ring, as geometry alone has placed it."""
 
     stamp: float
+    camera: Camera
     residuals: Residuals
     prior: Prior
     found: Correction
@@ -66,7 +69,7 @@ class PairTracker:
         self._inertia, self._window_stamp = Inertia(stamp, stamp), stamp
         self._owed: _Key | None = None
         self._rest: Rest | None = None
-        self._recent, self._doubt = Recent(), Doubt()
+        self._recent, self._doubt, self._ground = Recent(), Doubt(), Ground()
         self.scene = self.scene.emptied()
 
     @property
@@ -146,7 +149,7 @@ class PairTracker:
         found = correct(residuals, prior, rough=True)
         now = self._inertia.moved(stamp, found.motion, found.covariance)
         if admitted:
-            key = _Key(stamp, residuals, prior, found, as_guess)
+            key = _Key(stamp, optics.camera, residuals, prior, found, as_guess)
             if key.hard or self._recent.count < PAIRS:
                 return self._finish(key)
             self._owed = key  # geometry's pose is good enough to go out now, ahead of the decoder
@@ -164,7 +167,7 @@ class PairTracker:
                 return self._restart(key.stamp, NOT_FINITE)
             prior = self._decoded(window, key.prior)
             key = key._replace(prior=prior, found=correct(key.residuals, prior, rough=False))
-        sighting = self._new_key(key.found, key.prior, key.residuals.flow, window, key.stamp)
+        sighting = self._new_key(key, window)
         self.scene = self._focal.audit(key.as_guess, self._ring, self.scene, busy=window is not None)
         return sighting
 
@@ -195,11 +198,8 @@ class PairTracker:
         focal = self._focal.reading(window, self._focal.zoom(self.scene), self._recent.count)
         return rough._replace(motion=rigid(window.rotation[-1], step), covariance=covariance, focal=focal)
 
-    def _new_key(
-        self, found: Correction, prior: Prior, flow: Flow, window: WindowEstimate | None, stamp: float
-    ) -> Sighting:
-        if window:
-            self._doubt.update(found.fit, flow, window, self._height > 0)
+    def _new_key(self, key: _Key, window: WindowEstimate | None) -> Sighting:
+        found, prior, flow = key.found, key.prior, key.residuals.flow
         if window and found.fit < _FIT:
             motion, covariance, grip = prior.motion, prior.covariance, 0.0
             factor = 1 / self._recent.units_per_depth(window, ahead=1)
@@ -209,12 +209,21 @@ class PairTracker:
             self.scene, factor, growth = found.next_scene(self.scene, flow, prior.seconds)
             self.scene = self._focal.watch(self.scene, motion)
         self.body.watch(flow, motion)
-        self._inertia = now = self._inertia.moved(stamp, motion, covariance).as_key(factor)
+        self._inertia = now = self._inertia.moved(key.stamp, motion, covariance).as_key(factor)
         motion, reading = self._recent.add(motion, covariance, factor, growth), None
+        if self._height:
+            self._ground.watch(motion, growth)
         if window:
-            window, reading = self._recent.join(window)
-            reading = reading._replace(error=reading.error * self.body.mistrust)
-            if self._height:
-                reading = reading._replace(log_metres=reading.log_metres + math.log(self._height / self._told_height))
+            window, reading = self._joined(window, key)
         drift, doubt = _DRIFT + _SLIP * (1 - grip) ** 2, self._doubt.reason(flow)
         return Sighting(motion, now.twist, now.twist_covariance, True, window, growth, drift, reading, doubt=doubt)
+
+    def _joined(self, window: WindowEstimate, key: _Key) -> tuple[WindowEstimate, Reading]:
+        """The window in the new key's unit, and that unit in metres."""
+        (joined, (log_metres, error)), flow = self._recent.join(window), key.residuals.flow
+        told, measured = Reading(log_metres, error * self.body.mistrust), None
+        if self._height:
+            told = told._replace(log_metres=log_metres + math.log(self._height / self._told_height))
+            measured = self._ground.improved(told, self.scene, flow.usable, key.camera, self._height)
+        self._doubt.update(key.found.fit, flow, window, needs_ground=self._height > 0 and not measured)
+        return joined, measured or told

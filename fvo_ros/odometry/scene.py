@@ -11,8 +11,9 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from fvo_ros.camera import Camera
 from fvo_ros.model.spec import SIZE
-from fvo_ros.odometry.flow import CELLS, Flow
+from fvo_ros.odometry.flow import CELLS, CENTRES, Flow
 
 MODES = 12
 # Rows of `Scene.values`.
@@ -66,11 +67,20 @@ class Scene:
     def sigma(self, row: int) -> float:
         return float(np.linalg.norm(self.modes[row]))
 
+    def inverse_depths(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each cell's mean and variance."""
+        if self.maps is None:
+            return np.ones(CELLS**2), np.ones(CELLS**2)
+        return self.maps[..., 0].ravel(), self.maps[..., 2].ravel()
+
+    def rays(self, camera: Camera) -> np.ndarray:
+        """(3, 784): each cell's point at a depth of 1."""
+        focal = np.array([[camera.fx], [camera.fy]]) * np.exp(self.values[FOCAL])
+        return np.vstack([(CENTRES - [[camera.cx], [camera.cy]]) / focal, np.ones(CELLS**2)])
+
     def near(self) -> np.ndarray:
         """The cells whose depth is known within a fifth, and is not far beyond the view's."""
-        if self.maps is None:
-            return np.zeros(CELLS**2, bool)
-        mean, _, variance = self.maps.reshape(CELLS**2, -1).T[:3]
+        mean, variance = self.inverse_depths()
         return (mean > _FAR) & (variance < (0.2 * mean) ** 2)
 
     def emptied(self) -> "Scene":

@@ -6,7 +6,7 @@ import numpy as np
 from fvo_ros.camera import Camera
 from fvo_ros.model.spec import SIZE
 from fvo_ros.odometry.flow import CENTRES, Flow
-from fvo_ros.odometry.scene import FOCAL, Scene
+from fvo_ros.odometry.scene import Scene
 
 _ZOOM = 3
 
@@ -24,9 +24,6 @@ def draw(pixels: np.ndarray, flow: Flow | None) -> np.ndarray:
 
 def points(scene: Scene, camera: Camera) -> np.ndarray:
     """(N, 3): the key frame's cells whose depth is known within a fifth, in its unit."""
-    if scene.maps is None:
-        return np.zeros((0, 3))
-    inverse_depth, _, variance = scene.maps.reshape(CENTRES.shape[1], -1).T[:3]
-    known = variance < (0.2 * inverse_depth) ** 2
-    rays = (CENTRES.T - [camera.cx, camera.cy]) / [camera.fx, camera.fy] / np.exp(scene.values[FOCAL])
-    return np.c_[rays, np.ones(len(rays))][known] / inverse_depth[known, None]
+    mean, variance = scene.inverse_depths()
+    known = variance < (0.2 * mean) ** 2
+    return (scene.rays(camera)[:, known] / mean[known]).T
