@@ -32,6 +32,11 @@ RENDERED = {
     "5hz": {**ROBOT, "fps": 5},
     "60hz": {**ROBOT, "fps": 60, "seconds": 6},
     "backwards": {**ROBOT, "mount_yaw": 180},
+    "sideways": {**ROBOT, "mount_yaw": 90},
+    "up-15": {**ROBOT, "mount_pitch": 15},
+    "down-30": {**ROBOT, "mount_pitch": -30},
+    "down-60": {**ROBOT, "mount_pitch": -60},
+    "down-90": {**ROBOT, "mount_pitch": -90},
     "highway": {"kind": "car", "seconds": 20, "fps": 10, "speed": 25, "seed": 20},
 }
 

@@ -2,6 +2,7 @@
 
 import statistics
 from collections import deque
+from itertools import compress
 
 import cv2
 import numpy as np
@@ -17,6 +18,7 @@ _BLOCKY = 2.5  # how much stronger edges may be on the 8-pixel grid than off it;
 
 _MOVING = "part of the view moves on its own: if that is the robot's body, give a mask"
 _NO_GROUND = "the ground is hidden or not below the camera, so the scale is unsure: check image_rotation and the mask"
+_STEEP = "the camera looks straight down, where driving can pass for tilting: aim it 15 degrees or more ahead"
 _TOO_FAST = "the view moves too far between frames: raise the frame rate"
 _COMPRESSED = "the images are compressed into blocks, which hide the motion: raise the JPEG quality"
 
@@ -35,15 +37,15 @@ class Doubt:
     """Judges by the last few windows together, since a single odd one is common."""
 
     def __init__(self) -> None:
-        self._signs: deque[tuple[bool, bool]] = deque(maxlen=5)
+        self._signs: deque[tuple[bool, bool, bool]] = deque(maxlen=5)
         self._lasting = ""
 
-    def update(self, fit: float, flow: Flow, window: WindowEstimate, needs_ground: bool) -> None:
+    def update(self, fit: float, flow: Flow, window: WindowEstimate, needs_ground: bool, steep: bool) -> None:
         split = flow.share_at_rest > _SPLIT and flow.typical_length > 1
         driving = needs_ground and abs(window.translation).sum() > 0.05  # a turn on the spot shows no depth
-        self._signs.append((fit < _FIT or split, bool(driving and window.depth_error > _DEPTH)))
-        moving, no_ground = (len(signs) > 2 and statistics.median_low(signs) for signs in zip(*self._signs))
-        self._lasting = _MOVING if moving else _NO_GROUND if no_ground else ""
+        self._signs.append((fit < _FIT or split, bool(driving and window.depth_error > _DEPTH), steep))
+        held = (len(signs) > 2 and statistics.median_low(signs) for signs in zip(*self._signs))
+        self._lasting = next(compress((_MOVING, _NO_GROUND, _STEEP), held), "")
 
     def reason(self, flow: Flow) -> str:
         """For the frame of this flow, which need not have had a window."""

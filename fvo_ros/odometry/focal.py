@@ -26,6 +26,10 @@ _SHAPES = 0.9, 4.0  # the widths per height that the model knows
 _NARROW = 35  # degrees; it has seen none under 42
 
 
+def settled(scene: Scene) -> bool:
+    return scene.sigma(FOCAL) < _SETTLED
+
+
 class Focal:
     def __init__(self, source: Preprocessor | None) -> None:
         self.source = source
@@ -62,6 +66,8 @@ class Focal:
         if self._keys < (PAIRS if len(self._opinions) < _AUDITS else 10 * PAIRS) + 3 * busy:
             return scene
         self._keys = 0
+        if scene.flat():  # a floor or a wall alone does not show the focal length, and the decoder then guesses long
+            return scene
         window = ring.decode_other(np.stack(self._slots))
         self._opinions.append((float(window.log_focal), float(window.focal_error) ** -2))
         values, weights = np.transpose(self._opinions)
@@ -95,6 +101,6 @@ class Focal:
             warnings.append("the view is over four times as wide as tall, which spoils the scale: crop it less")
         if max(SIZE / upright.fx, SIZE / upright.fy) < 2 * math.tan(math.radians(_NARROW / 2)) * zoom:
             warnings.append(f"the view spans under {_NARROW} degrees, so turns pass for sidesteps: use a wider lens")
-        origin = "calibration" if self.calibrated else "estimated" if sigma < _SETTLED else "estimating"
+        origin = "calibration" if self.calibrated else "estimated" if settled(scene) else "estimating"
         # The filter is surer than it should be, since it takes the lens for a perfect pinhole.
         return Lens(given.fx * zoom, origin, 0.0 if self.calibrated else 3 * sigma, tuple(warnings))

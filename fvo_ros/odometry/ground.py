@@ -6,12 +6,14 @@ import numpy as np
 
 from fvo_ros.camera import Camera
 from fvo_ros.odometry.flow import CELLS
+from fvo_ros.odometry.focal import settled
 from fvo_ros.odometry.scene import Scene
 from fvo_ros.odometry.sighting import Reading
 from fvo_ros.odometry.vertical import Vertical
 
 _TRUSTED = 0.025  # the decoder's expected error up to which it is as good; beyond, its bias outgrows that error
-_SETTLED = 4  # keys
+_STEEP = math.sin(math.radians(82))
+_KEYS = 4  # before which the depths are too young
 _STEP, _FORGET = 0.2, 0.01  # a plane this share nearer than the ground was, and more with each key, is furniture
 
 _BELOW = 0.05  # the least slope of a ray that is to meet the ground
@@ -25,6 +27,7 @@ _INDEPENDENCE = 0.02  # neighbouring cells err together
 class Ground:
     def __init__(self) -> None:
         self._vertical, self._keys = Vertical(), 0
+        self.steep = False  # the camera looks all but straight down
         self._longest = math.inf  # the most metres per unit that the true ground could give, as a log
 
     def watch(self, motion: np.ndarray, growth: float) -> None:
@@ -36,9 +39,10 @@ class Ground:
     ) -> Reading | None:
         """The decoder's reading weighed with the ground's, if it is unsure and the ground is found."""
         if told.error < _TRUSTED:
-            self._longest = told.log_metres + _STEP
+            self._longest, self.steep = told.log_metres + _STEP, False
             return None
-        vertical = self._vertical.axes() if self._keys >= _SETTLED else None
+        vertical = self._vertical.axes() if self._keys >= _KEYS and settled(scene) else None
+        self.steep = bool(vertical and vertical[0][0, 2] > _STEEP)
         found = vertical and find_ground(scene, usable, camera, *vertical)
         if not found or (log := math.log(height) - found[0]) > self._longest:
             return None

@@ -225,5 +225,5 @@ class PairTracker:
         if self._height:
             told = told._replace(log_metres=log_metres + math.log(self._height / self._told_height))
             measured = self._ground.improved(told, self.scene, flow.usable, key.camera, self._height)
-        self._doubt.update(key.found.fit, flow, window, needs_ground=self._height > 0 and not measured)
+        self._doubt.update(key.found.fit, flow, window, self._height > 0 and not measured, self._ground.steep)
         return joined, measured or told

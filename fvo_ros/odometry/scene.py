@@ -13,7 +13,7 @@ import numpy as np
 
 from fvo_ros.camera import Camera
 from fvo_ros.model.spec import SIZE
-from fvo_ros.odometry.flow import CELLS, CENTRES, Flow
+from fvo_ros.odometry.flow import CELLS, CENTRES, Flow, quantile
 
 MODES = 12
 # Rows of `Scene.values`.
@@ -25,6 +25,7 @@ VALUES = 9
 
 _NEAREST = 8.0  # the largest inverse depth; the cell that a camera drives at would otherwise reach infinity
 _FAR = 0.4  # an inverse depth
+_FLAT = 0.08  # share by which depths may lie off a plane
 _ROUGHNESS = 0.02  # share of an inverse depth that is lost in moving it to the next frame's cells
 _EDGES = 0.3  # and share of the variance between the cells that it is drawn from
 
@@ -82,6 +83,16 @@ class Scene:
         """The cells whose depth is known within a fifth, and is not far beyond the view's."""
         mean, variance = self.inverse_depths()
         return (mean > _FAR) & (variance < (0.2 * mean) ** 2)
+
+    def flat(self) -> bool:
+        """Whether nearly all of the view is one plane, whose inverse depth is linear in the pixels."""
+        mean, variance = self.inverse_depths()
+        known = variance < (0.3 * mean) ** 2
+        if known.mean() < 0.3:
+            return False
+        mean, pixels = mean[known], np.vstack([CENTRES, np.ones(CELLS**2)])[:, known]
+        plane = np.linalg.solve(pixels @ pixels.T, pixels @ mean) @ pixels
+        return quantile(np.abs(plane / mean - 1), 0.8) < _FLAT
 
     def emptied(self) -> "Scene":
         """For a new window: the camera is known, the view is not."""
