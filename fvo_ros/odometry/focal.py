@@ -20,7 +20,10 @@ _RETOLD = 0.01  # the model is told a new estimate once it has moved this far, s
 _WANDER = 0.02  # added over a radian of turning
 
 _REFUTED = 0.13  # a calibration that the decoder finds this far off is given up
-_AUDITS = 10  # windows that are asked in a row; after these, one in ten
+# On a straight road all windows make the same wrong guess, so it must also be off by one of these.
+_SURE, _GROSS = 4.5, 0.5  # sigmas of the best window; a log
+_VAGUE = 0.09
+_AUDITS = 10  # windows that are asked in a row; after these, one in ten unless the calibration is suspect
 _SHARED = 5.0  # consecutive windows make much the same error
 _SHAPES = 0.9, 4.0  # the widths per height that the model knows
 _NARROW = 35  # degrees; it has seen none under 42
@@ -36,7 +39,7 @@ class Focal:
         self.calibrated = bool(source and source.calibrated)
         self._slots: deque[np.ndarray] = deque(maxlen=PAIRS)
         self._opinions: deque[tuple[float, float]] = deque(maxlen=3 * _AUDITS)  # log focal length, and its weight
-        self._keys = 0  # since the last audit
+        self._keys, self._wait = 0, PAIRS  # since the last audit, and until the next
         self._log_zoom = 0.0
         self._told: deque[float] = deque(maxlen=PAIRS)
 
@@ -63,16 +66,18 @@ class Focal:
         self._slots.append(slot)
         self._keys += 1
         # Two windows in one frame would make it late, so wait a little for a frame that has had none.
-        if self._keys < (PAIRS if len(self._opinions) < _AUDITS else 10 * PAIRS) + 3 * busy:
+        if self._keys < self._wait + 3 * busy:
             return scene
         self._keys = 0
-        if scene.flat():  # a floor or a wall alone does not show the focal length, and the decoder then guesses long
-            return scene
         window = ring.decode_other(np.stack(self._slots))
+        if window.focal_error > _VAGUE and scene.flat():  # a floor alone hides the focal length, and it guesses long
+            return scene
         self._opinions.append((float(window.log_focal), float(window.focal_error) ** -2))
         values, weights = np.transpose(self._opinions)
         mean = float(values @ weights / weights.sum())
-        if len(values) < 3 or not abs(mean) > _REFUTED + 3 / math.sqrt(weights.sum()):
+        self._wait = PAIRS if len(values) < _AUDITS or abs(mean) > _REFUTED else 10 * PAIRS
+        limit = max(_REFUTED + 3 / math.sqrt(weights.sum()), min(_SURE / math.sqrt(weights.max()), _GROSS))
+        if len(values) < 3 or not abs(mean) > limit:
             return scene
         self.calibrated = False
         return Scene.unknown(_GUESSED / 3, mean)

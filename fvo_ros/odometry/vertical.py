@@ -6,7 +6,7 @@ from fvo_ros.geometry import so3_log
 
 _FADE, _MEMORY = 0.8, 0.96  # per key, of the present course and of the evidence
 _SLOW, _TURNING = 0.02, 0.08  # scene depths and radians of that course, below which it says little
-_BOUNCE, _SHAKE, _ROLL = 0.03, 0.03, 0.025  # sigmas in radians: of the course, of a turn, and of an upright camera
+_BOUNCE, _SHAKE, _ROLL = 0.03, 0.015, 0.09  # sigmas in radians: of the course, of a turn, and of an upright camera
 _UNSURE = 0.1  # and of the result, beyond which a wall could pass for the ground
 _DOWNWARD = np.array([0, 1, 0.2])
 
