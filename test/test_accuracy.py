@@ -44,11 +44,11 @@ def test_a_blurred_turn_of_up_to_20_degrees_is_followed_across_dropped_frames(fo
     assert angles(inverse(truth) @ inverse(before.pose) @ after.pose) < 0.25 * angles(truth)
 
 
-@pytest.mark.parametrize(("name", "first"), [("kitti_03", 0), ("kitti_03", 130), ("kitti_raw_0095", 130)])
-def test_a_right_calibration_outlasts_the_decoders_guesses_on_a_straight_road(footage, name, first):
+@pytest.mark.parametrize(("name", "first", "last"), [("kitti_03", 0, 450), ("kitti_raw_0095", 130, 190)])
+def test_a_right_calibration_outlasts_the_decoders_guesses_on_a_straight_road(footage, name, first, last):
     recording = open_recording(footage / name)
     left, c = recording.camera.width * 3 // 10, recording.camera
     odometry = VisualOdometry(c.cropped(left, 0, c.width - 2 * left, c.height), camera_height=recording.height)
-    for stamp, image in islice(recording.frames(grey=True), first, first + 60):
+    for stamp, image in islice(recording.frames(grey=True), first, last):
         odometry.track(image[:, left:-left], stamp)
     assert odometry.status().focal_source == "calibration"

@@ -22,7 +22,7 @@ _WANDER = 0.02  # added over a radian of turning
 _REFUTED = 0.13  # a calibration that the decoder finds this far off is given up
 # On a straight road all windows make the same wrong guess, so it must also be off by one of these.
 _SURE, _GROSS = 4.5, 0.5  # sigmas of the best window; a log
-_VAGUE = 0.09
+_VAGUE = 0.09  # a sigma that marks a guess
 _AUDITS = 10  # windows that are asked in a row; after these, one in ten unless the calibration is suspect
 _SHARED = 5.0  # consecutive windows make much the same error
 _SHAPES = 0.9, 4.0  # the widths per height that the model knows
@@ -74,9 +74,10 @@ class Focal:
             return scene
         self._opinions.append((float(window.log_focal), float(window.focal_error) ** -2))
         values, weights = np.transpose(self._opinions)
-        mean = float(values @ weights / weights.sum())
+        mean = float(np.average(values, weights=weights**2))  # squared, or many guesses would outvote one turn
         self._wait = PAIRS if len(values) < _AUDITS or abs(mean) > _REFUTED else 10 * PAIRS
-        limit = max(_REFUTED + 3 / math.sqrt(weights.sum()), min(_SURE / math.sqrt(weights.max()), _GROSS))
+        guessing = min(_SURE / math.sqrt(weights.max()), math.inf if self._narrow(1) else _GROSS)
+        limit = max(_REFUTED + 3 / math.sqrt(weights.sum()), guessing)
         if len(values) < 3 or not abs(mean) > limit:
             return scene
         self.calibrated = False
@@ -89,6 +90,10 @@ class Focal:
         modes, turn = scene.modes.copy(), np.linalg.norm(so3_log(motion[:3, :3]))
         modes[FOCAL] *= math.sqrt(1 + _WANDER**2 * turn / scene.sigma(FOCAL) ** 2)
         return replace(scene, modes=modes)
+
+    def _narrow(self, zoom: float) -> bool:
+        focal = min(self.source.camera.fx, self.source.camera.fy) if self.source else 0
+        return 2 * math.tan(math.radians(_NARROW / 2)) * focal * zoom > SIZE
 
     def lens(self, scene: Scene) -> Lens:
         if self.source is None:
@@ -104,7 +109,7 @@ class Focal:
             warnings.append("the view is taller than wide, which spoils the scale: if on its side, set image_rotation")
         elif upright.fy > _SHAPES[1] * upright.fx:
             warnings.append("the view is over four times as wide as tall, which spoils the scale: crop it less")
-        if max(SIZE / upright.fx, SIZE / upright.fy) < 2 * math.tan(math.radians(_NARROW / 2)) * zoom:
+        if self._narrow(zoom):
             warnings.append(f"the view spans under {_NARROW} degrees, so turns pass for sidesteps: use a wider lens")
         origin = "calibration" if self.calibrated else "estimated" if settled(scene) else "estimating"
         # The filter is surer than it should be, since it takes the lens for a perfect pinhole.
