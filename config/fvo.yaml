@@ -26,7 +26,7 @@
     # degrees clockwise that turn the image upright; -1 takes them from the mount
     image_rotation: -1  # -1, 0, 90, 180, 270
 
-    # image file that is black where the camera sees the robot's own body
+    # image file, black where the camera sees the robot; small finds most bodies by itself
     mask: ''
 
     # bits in use in 16-bit images

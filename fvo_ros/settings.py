@@ -75,7 +75,7 @@ class Settings(Checked):
     image_rotation: int = setting(
         -1, "degrees clockwise that turn the image upright; -1 takes them from the mount", choices=(-1, 0, 90, 180, 270)
     )
-    mask: str = setting("", "image file that is black where the camera sees the robot's own body")
+    mask: str = setting("", "image file, black where the camera sees the robot; small finds most bodies by itself")
     bit_depth: int = setting(16, "bits in use in 16-bit images", limits=(8, 16))
     identical_frames: str = setting(
         "auto",
