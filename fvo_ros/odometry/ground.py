@@ -5,15 +5,15 @@ import math
 import numpy as np
 
 from fvo_ros.camera import Camera
+from fvo_ros.model.spec import PAIRS
 from fvo_ros.odometry.flow import CELLS
 from fvo_ros.odometry.focal import settled
 from fvo_ros.odometry.scene import Scene
 from fvo_ros.odometry.sighting import Reading
 from fvo_ros.odometry.vertical import Vertical
 
-_TRUSTED = 0.025  # the decoder's expected error up to which it is as good; beyond, its bias outgrows that error
+_TRUSTED = 0.03  # the decoder's expected error up to which it is as good; beyond, its bias outgrows that error
 _STEEP = math.sin(math.radians(82))
-_KEYS = 4  # before which the depths are too young
 _STEP, _FORGET = 0.2, 0.01  # a plane this share nearer than the ground was, and more with each key, is furniture
 
 _BELOW = 0.05  # the least slope of a ray that is to meet the ground
@@ -41,12 +41,13 @@ class Ground:
         if told.error < _TRUSTED:
             self._longest, self.steep = told.log_metres + _STEP, False
             return None
-        vertical = self._vertical.axes() if self._keys >= _KEYS and settled(scene) else None
+        vertical = self._vertical.axes() if self._keys >= PAIRS and settled(scene) else None
         self.steep = bool(vertical and vertical[0][0, 2] > _STEEP)
         found = vertical and find_ground(scene, usable, camera, *vertical)
         if not found or (log := math.log(height) - found[0]) > self._longest:
             return None
         self._longest, error = log + _STEP, found[1]
+        # The decoder's error is taken as its own cubed over _TRUSTED squared.
         share = 1 / (1 + (error * _TRUSTED**2 / told.error**3) ** 2)
         return Reading(told.log_metres + share * (log - told.log_metres), min(error * math.sqrt(share), told.error))
 
