@@ -1,5 +1,6 @@
 """The odometry on real footage."""
 
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
@@ -52,3 +53,12 @@ def test_a_right_calibration_outlasts_the_decoders_guesses_on_a_straight_road(fo
     for stamp, image in islice(recording.frames(grey=True), first, last):
         odometry.track(image[:, left:-left], stamp)
     assert odometry.status().focal_source == "calibration"
+
+
+def test_a_wrong_calibration_is_doubted_on_a_straight_road(footage):
+    recording = open_recording(footage / "kitti_03")
+    c = recording.camera
+    odometry = VisualOdometry(replace(c, fx=1.4 * c.fx, fy=1.4 * c.fy), camera_height=recording.height)
+    for stamp, image in islice(recording.frames(grey=True), 200, 330):
+        odometry.track(image, stamp)
+    assert any("calibration" in warning for warning in odometry.status().warnings)

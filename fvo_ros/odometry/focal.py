@@ -23,7 +23,7 @@ _REFUTED = 0.13  # a calibration that the decoder finds this far off is given up
 # On a straight road all windows make the same wrong guess, so it must also be off by one of these.
 _SURE, _GROSS = 4.5, 0.5  # sigmas of the best window; a log
 _VAGUE = 0.09  # a sigma that marks a guess
-_AUDITS = 10  # windows that are asked in a row; after these, one in ten unless the calibration is suspect
+_AUDITS = 10  # windows that are asked in a row; after these, one in ten while they agree with the calibration
 _SHARED = 5.0  # consecutive windows make much the same error
 _SHAPES = 0.9, 4.0  # the widths per height that the model knows
 _NARROW = 35  # degrees; it has seen none under 42
@@ -40,7 +40,7 @@ class Focal:
         self._slots: deque[np.ndarray] = deque(maxlen=PAIRS)
         self._opinions: deque[tuple[float, float]] = deque(maxlen=3 * _AUDITS)  # log focal length, and its weight
         self._keys, self._wait = 0, PAIRS  # since the last audit, and until the next
-        self._log_zoom = 0.0
+        self._suspect, self._log_zoom = False, 0.0
         self._told: deque[float] = deque(maxlen=PAIRS)
 
     def first_scene(self) -> Scene:
@@ -77,8 +77,8 @@ class Focal:
         mean = float(np.average(values, weights=weights**2))  # squared, or many guesses would outvote one turn
         self._wait = PAIRS if len(values) < _AUDITS or abs(mean) > _REFUTED else 10 * PAIRS
         guessing = min(_SURE / math.sqrt(weights.max()), math.inf if self._narrow(1) else _GROSS)
-        limit = max(_REFUTED + 3 / math.sqrt(weights.sum()), guessing)
-        if len(values) < 3 or not abs(mean) > limit:
+        self._suspect = len(values) >= 3 and abs(mean) > _REFUTED + 3 / math.sqrt(weights.sum())
+        if not (self._suspect and abs(mean) > guessing):
             return scene
         self.calibrated = False
         return Scene.unknown(_GUESSED / 3, mean)
@@ -105,6 +105,8 @@ class Focal:
                 f"the calibration's focal length of {given.fx:.0f} pixels does not fit the images, "
                 "so an estimate is used: calibrate the camera"
             )
+        elif self._suspect:
+            warnings.append(f"the calibration's focal length of {given.fx:.0f} pixels may be wrong: a turn will tell")
         if upright.fy < _SHAPES[0] * upright.fx:
             warnings.append("the view is taller than wide, which spoils the scale: if on its side, set image_rotation")
         elif upright.fy > _SHAPES[1] * upright.fx:
