@@ -57,7 +57,7 @@ def find_ground(
 ) -> tuple[float, float] | None:
     """The log of the camera's height in the scene's unit, and its sigma. `axes` and `lean` are a Vertical's."""
     (mean, variance), rays = scene.inverse_depths(), axes @ scene.rays(camera)
-    cells = usable & (rays[0] > _BELOW) & (variance < (0.3 * mean) ** 2)
+    cells = usable & (rays[0] > _BELOW) & scene.known(0.3)
     log_slopes = np.log(np.maximum(rays[0], _BELOW))
     logs = log_slopes - np.log(mean + 1e-6)
     level = _level(cells, logs, log_slopes)[cells]

@@ -79,15 +79,18 @@ class Scene:
         focal = np.array([[camera.fx], [camera.fy]]) * np.exp(self.values[FOCAL])
         return np.vstack([(CENTRES - [[camera.cx], [camera.cy]]) / focal, np.ones(CELLS**2)])
 
+    def known(self, share: float) -> np.ndarray:
+        """The cells whose depth is known within this share."""
+        mean, variance = self.inverse_depths()
+        return variance < (share * mean) ** 2
+
     def near(self) -> np.ndarray:
         """The cells whose depth is known within a fifth, and is not far beyond the view's."""
-        mean, variance = self.inverse_depths()
-        return (mean > _FAR) & (variance < (0.2 * mean) ** 2)
+        return self.known(0.2) & (self.inverse_depths()[0] > _FAR)
 
     def flat(self) -> bool:
         """Whether nearly all of the view is one plane, whose inverse depth is linear in the pixels."""
-        mean, variance = self.inverse_depths()
-        known = variance < (0.3 * mean) ** 2
+        mean, known = self.inverse_depths()[0], self.known(0.3)
         if known.mean() < 0.3:
             return False
         mean, pixels = mean[known], np.vstack([CENTRES, np.ones(CELLS**2)])[:, known]

@@ -24,6 +24,5 @@ def draw(pixels: np.ndarray, flow: Flow | None) -> np.ndarray:
 
 def points(scene: Scene, camera: Camera) -> np.ndarray:
     """(N, 3): the key frame's cells whose depth is known within a fifth, in its unit."""
-    mean, variance = scene.inverse_depths()
-    known = variance < (0.2 * mean) ** 2
+    mean, known = scene.inverse_depths()[0], scene.known(0.2)
     return (scene.rays(camera)[:, known] / mean[known]).T

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from fvo_ros.model.small.filters import constant, product
+from fvo_ros.model.small.parallax import sureness
 
 _LOG_SIGMA = 0.5
 
@@ -20,7 +21,7 @@ def filled_in(motion: Tensor, masked: Tensor) -> Tensor:
     motion: (N, 5, 28, 28) from the encoder. masked: (N, 1, 28, 28), each cell's share.
     """
     flow, log_sigma, _ = motion.split(2, 1)
-    weight = (1 - masked) / (log_sigma.exp().sum(1, keepdim=True) + 0.3) ** 2
+    weight = (1 - masked) * sureness(log_sigma.exp())
     near = _nearness(flow.shape[-1], flow.device)
     sums, total = product(near, torch.cat([flow * weight, weight], 1), near).split(2, 1)
     plain = torch.cat([sums / (total + 1e-30), torch.full_like(flow, _LOG_SIGMA), torch.zeros_like(masked)], 1)

@@ -31,6 +31,11 @@ def rotation_matrix(rotvec: Tensor) -> Tensor:
     return torch.eye(3, device=rotvec.device) + cross * angle.sin() + product(cross, cross) * 2 * (angle / 2).sin() ** 2
 
 
+def sureness(sigma: Tensor) -> Tensor:
+    """A cell's weight, from its flow's two sigmas along the second axis."""
+    return 1 / (sigma.sum(1, keepdim=True) + 0.3) ** 2
+
+
 def derotate(motion: Tensor, camera: Tensor) -> Parallax:
     """motion: (N, 5, 28, 28) from the encoder. camera: (N, 7), a CameraVector. Needs full float32."""
     motion = motion.flatten(2)  # cells last, so that every sum and product runs along memory
@@ -39,7 +44,7 @@ def derotate(motion: Tensor, camera: Tensor) -> Parallax:
     now, before = (F.pad(at, (0, 0, 0, 1), value=1.0) for at in (xy, xy + motion[:, :2] / focal))
     now, before = (ray / (ray * ray).sum(1, keepdim=True).sqrt() for ray in (now, before))
     sigma = motion[:, 2:4].exp()
-    weight = 1 / (sigma.sum(1, keepdim=True) + 0.3) ** 2
+    weight = sureness(sigma)
     weight = weight / weight.sum(2, keepdim=True)
 
     # Two Gauss-Newton steps. The 3 x 3 inverse is Cayley-Hamilton's, because no engine converts a solver.
