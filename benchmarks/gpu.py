@@ -20,8 +20,9 @@ import torch
 
 from fvo_ros import VisualOdometry
 from fvo_ros.camera import Camera
-from fvo_ros.engine import check, hardware
+from fvo_ros.engine import hardware
 from fvo_ros.engine.choose import compile_model, replay_batch
+from fvo_ros.engine.trials import trial_clips
 from fvo_ros.errors import FvoError
 from fvo_ros.model.files import find_model, save_model
 from fvo_ros.model.graphs import graph
@@ -62,7 +63,7 @@ def gigabytes_in_use() -> float:
 
 def odometry_and_frames(settings: Settings, replay: bool):
     odometry = VisualOdometry(Camera.from_field_of_view(SIZE, SIZE, 60), settings, replay=replay)
-    pan = [odometry.prepare(image.squeeze()) for image in check.trial_clips(find_model(settings.model).spec)[0]]
+    pan = [odometry.prepare(image.squeeze()) for image in trial_clips(find_model(settings.model).spec)[0]]
     return odometry, zip(itertools.cycle(pan + pan[-2:0:-1]), itertools.count(1, 1 / 30))
 
 

@@ -38,10 +38,6 @@ def timed(call, *args):
     return (time.perf_counter() - start) * 1e3
 
 
-def summary(times):
-    return "mean {:.1f}, median {:.1f}, p99 {:.1f} ms".format(np.mean(times), *np.percentile(times, [50, 99]))
-
-
 def plain_graph(path, threads):
     """A call of any ONNX graph with default settings, on the inputs saved beside it as GRAPH.npz."""
     import onnxruntime
@@ -66,24 +62,27 @@ def timed_runs(odometry):
 
 def engines(recording, args):
     """A frame's cost, on decoded images. The baseline takes turns with it, so that both meet the same machine."""
-    frames = list(islice(recording.frames(grey=True), 600))
-    for engine, threads in ("onnxruntime", 1), ("onnxruntime", 2), ("torch", 2):
-        settings = Settings(model=args.model, engine=engine, threads=threads)
-        odometry, ours, theirs = VisualOdometry(recording.camera, settings), [], []
-        odometry.set_mount(recording.height)
-        runs, baseline = timed_runs(odometry), args.baseline and engine == "onnxruntime"
-        baseline = baseline and plain_graph(args.baseline, threads)
+    frames = [(image, stamp) for stamp, image in islice(recording.frames(grey=True), 600)]
+    cases = [("onnxruntime", precision, threads) for precision in ("auto", "float32") for threads in (1, 2)]
+    for engine, precision, threads in *cases, ("torch", "float32", 2):
+        settings = Settings(model=args.model, engine=engine, precision=precision, threads=threads)
+        live, replay = (VisualOdometry(recording.camera, settings, replay=ahead) for ahead in (False, True))
+        live.set_mount(recording.height), replay.set_mount(recording.height)
+        runs, baseline = timed_runs(live), args.baseline and engine == "onnxruntime"
+        baseline, ours, replayed, theirs = baseline and plain_graph(args.baseline, threads), [], 0.0, []
         for start in range(0, len(frames), 50):
-            ours += [(timed(odometry.track, x, t), timed(odometry.catch_up)) for t, x in frames[start : start + 50]]
+            part = frames[start : start + 50]
+            ours += [(timed(live.track, *frame), timed(live.catch_up)) for frame in part]
+            replayed += timed(list, replay.track_many(part))
             if baseline:
                 theirs += [timed(baseline) for _ in range(15)][3:]
                 time.sleep(0.3)  # its threads spin on for a while
-        whole, networks = np.sum(ours) / len(ours), np.sum(runs) / len(ours)
-        print(f"{engine}, {threads} threads: {whole:.1f} ms a frame, {networks:.1f} of them in the networks")
-        print(f"  track: {summary([track for track, _ in ours])}", flush=True)
-        if theirs:
-            mean = np.mean(theirs)
-            print(f"  baseline {mean:.1f} ms: {mean / networks:.2f}x the networks, {mean / whole:.2f}x the whole")
+        print(f"{live._model.engine}, {threads} threads" + (f": baseline {np.mean(theirs):.1f} ms" if theirs else ""))
+        tracked = [track for track, _ in ours]
+        for name, times in ("networks", runs), ("whole", ours), ("replay", replayed), ("track", tracked):
+            mean = np.sum(times) / len(frames)
+            print(f"  {name} {mean:.1f} ms" + (f" ({np.mean(theirs) / mean:.2f}x)" if theirs else ""))
+        print("  track: median {:.1f}, p99 {:.1f} ms".format(*np.percentile(tracked, [50, 99])), flush=True)
 
 
 def images(recording, args):

@@ -9,7 +9,7 @@
     engine: auto  # auto, tensorrt, torch, onnxruntime
 
     # auto is the fastest that agrees with float32 for this model
-    precision: auto  # auto, float32, float16
+    precision: auto  # auto, float32, float16, int8
 
     # CPU threads for the networks; 0 chooses
     threads: 0  # 0 to 256

@@ -64,7 +64,9 @@ class Settings(Checked):
         "auto", "auto takes the fastest that is installed", choices=("auto", "tensorrt", "torch", "onnxruntime")
     )
     precision: str = setting(
-        "auto", "auto is the fastest that agrees with float32 for this model", choices=("auto", "float32", "float16")
+        "auto",
+        "auto is the fastest that agrees with float32 for this model",
+        choices=("auto", "float32", "float16", "int8"),
     )
     threads: int = setting(0, "CPU threads for the networks; 0 chooses", limits=(0, 256))
     camera_height: float = setting(

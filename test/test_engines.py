@@ -18,6 +18,7 @@ from fvo_ros.engine import cache, check, hardware, pytorch
 from fvo_ros.engine.base import OutOfMemory, Unfit
 from fvo_ros.engine.build import Builder, reference
 from fvo_ros.engine.choose import choices, compile_model, replay_batch
+from fvo_ros.engine.trials import trial_clips
 from fvo_ros.errors import EngineError, ModelError, SettingsError
 from fvo_ros.geometry import so3_exp
 from fvo_ros.model.files import find_model
@@ -58,7 +59,10 @@ def require(engine):
         ("no driver", True, {}, "onnxruntime:32", "no driver"),
         ("", True, {}, "tensorrt:16 torch:16 tensorrt:32 torch:32 onnxruntime:32", "the fastest"),
         ("", False, {}, "torch:16 torch:32 onnxruntime:32", "torch-tensorrt is not installed"),
-        ("", True, {"model": "small"}, "tensorrt:32 torch:32 onnxruntime:32", "the fastest"),
+        ("", True, {"model": "small"}, "tensorrt:32 torch:32 onnxruntime:8 onnxruntime:32", "the fastest"),
+        ("no driver", True, {"model": "small"}, "onnxruntime:8 onnxruntime:32", "no driver"),
+        ("no driver", True, {"model": "small", "precision": "float32"}, "onnxruntime:32", "no driver"),
+        ("no driver", True, {"model": "small", "engine": "torch"}, "torch:32", "as asked"),
         ("", True, {"precision": "float32"}, "tensorrt:32 torch:32 onnxruntime:32", "the fastest"),
         ("", True, {"engine": "tensorrt"}, "tensorrt:16 tensorrt:32", "as asked"),
         ("", True, {"engine": "onnxruntime"}, "onnxruntime:32", "as asked"),
@@ -67,9 +71,10 @@ def require(engine):
 )
 def test_the_order_of_choices(fault, converter, settings, order, why, model, monkeypatch):
     monkeypatch.setattr(hardware, "why_no_gpu", lambda: fault)
+    monkeypatch.setattr(hardware, "has_vnni", lambda: True)
     monkeypatch.setattr(hardware, "tensorrt_packages", lambda: ("torch-tensorrt 2", "tensorrt") if converter else None)
     tried, reason = choices(find_model("small") if "model" in settings else model, Settings(**settings))
-    assert " ".join(f"{choice.name}:{choice.precision[-2:]}" for choice in tried) == order
+    assert " ".join(f"{choice.name}:{choice.precision.lstrip('afilnot')}" for choice in tried) == order
     assert reason.startswith(why)
 
 
@@ -111,7 +116,7 @@ print('torch' in sys.modules)"""
 
 
 def test_a_truncated_graph_is_rebuilt_and_only_then(model, folder, caplog):
-    clip = check.trial_clips(model.spec)[0]
+    clip = trial_clips(model.spec)[0]
     before = check.estimate(compile_model(model, ONNX), clip)
     compile_model(model, ONNX)
     assert builds(caplog) == 1
@@ -239,7 +244,7 @@ def test_overflow_in_float16_falls_back_to_float32_and_is_remembered(engine, tmp
 def test_float16_agrees_with_float32_on_footage_black_and_white(name, engine, footage, tmp_path):
     require(engine)
     model, video = any_model(name, tmp_path), cv2.VideoCapture(str(footage / "tum_fr1_desk/video.mp4"))
-    clips = [[central_square(video.read()[1][..., ::-1]) for _ in range(8)], *check.trial_clips(model.spec)[1:]]
+    clips = [[central_square(video.read()[1][..., ::-1]) for _ in range(8)], *trial_clips(model.spec)[1:]]
     half, full = compile_model(model, replace(HALF, engine=engine)), reference(model)
     assert half.engine.precision == "float16"
     difference = check.difference(*([check.estimate(compiled, clip) for clip in clips] for compiled in (half, full)))
@@ -286,7 +291,7 @@ def test_small_runs_on_the_gpu_and_from_its_cache(engine, caplog):
     require(engine)
     model = find_model("small")
     compile_model(model, Settings(engine=engine))
-    compiled, clip = compile_model(model, Settings(engine=engine)), check.trial_clips(model.spec)[0]
+    compiled, clip = compile_model(model, Settings(engine=engine)), trial_clips(model.spec)[0]
     assert builds(caplog) == 1
     assert compiled.decode.inputs[0].is_cuda
     difference = check.difference([check.estimate(compiled, clip)], [check.estimate(reference(model), clip)])

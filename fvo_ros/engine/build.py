@@ -13,6 +13,7 @@ from pathlib import Path
 
 from fvo_ros.engine import cache, check
 from fvo_ros.engine.base import CompiledModel, Engine, Unfit
+from fvo_ros.engine.trials import trial_clips
 from fvo_ros.model.files import ModelFile
 from fvo_ros.model.spec import WindowEstimate
 
@@ -24,9 +25,10 @@ _VERDICT = "verdict.json"
 def _code_digest(model: ModelFile) -> str:
     """A cached graph is stale once the code that defines, converts or checks it changes."""
     networks = "small" if model.architecture == "small" else "vit"
-    patterns = "engine/check.py", "engine/onnx_*.py", "engine/tensorrt.py", "model/block.py", "model/graphs.py"
+    patterns = [f"engine/{name}.py" for name in ("check", "onnx_*", "tensorrt", "trials")]
+    patterns += "model/block.py", "model/graphs.py", f"model/{networks}/*.py"
     package = Path(__file__).parents[1]
-    sources = [path for pattern in (*patterns, f"model/{networks}/*.py") for path in sorted(package.glob(pattern))]
+    sources = [path for pattern in patterns for path in sorted(package.glob(pattern))]
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
 
 
@@ -58,7 +60,7 @@ class Builder:
         self.model, self.batch, self.threads = model, batch, threads
 
     def _estimates(self, compiled: CompiledModel) -> list[WindowEstimate]:
-        return [check.estimate(compiled, clip) for clip in check.trial_clips(self.model.spec)]
+        return [check.estimate(compiled, clip) for clip in trial_clips(self.model.spec)]
 
     @cached_property
     def _wanted(self) -> list[WindowEstimate]:
@@ -67,10 +69,11 @@ class Builder:
     def _checked(self, engine: Engine, folder: Path) -> CompiledModel:
         wanted = self._wanted  # first, since this finds a bad file soonest
         compiled = assemble(self.model, engine, self.batch, folder)
+        kind = "exact" if engine.exact and engine.precision == "float32" else "rounded"
+        if engine.precision == "int8":  # bytes cannot overflow, and a blank frame's flow is all rounding
+            kind, wanted = "int8", wanted[:1]
         difference = check.difference(self._estimates(compiled), wanted)
-        if not difference.within(
-            check.TOLERANCE["exact" if engine.exact and engine.precision == "float32" else "rounded"]
-        ):
+        if not difference.within(check.TOLERANCE[kind]):
             how = f"are off PyTorch's in float32 by {difference}" if difference.degrees <= 180 else "are not finite"
             raise Unfit(f"its poses {how}")
         return replace(compiled, agreement=f"match PyTorch in float32 to {difference}")

@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fvo_ros.engine.base import CompiledModel
+from fvo_ros.engine.trials import CAMERA
 from fvo_ros.geometry import procrustes, so3_log
-from fvo_ros.model.spec import FRAMES, SIZE, CameraVector, Spec, WindowEstimate
+from fvo_ros.model.spec import FRAMES, WindowEstimate
 
 _SHORT_STEP = 0.05  # a shorter translation is judged as if it were this long
 
@@ -26,20 +27,11 @@ class Difference(NamedTuple):
         return f"{self.degrees:.2g} degrees, {self.translation * 100:.2g}% of a step, {self.rest * 100:.2g}% elsewhere"
 
 
-TOLERANCE = {"exact": Difference(0.005, 0.001, 0.01), "rounded": Difference(0.05, 0.01, 0.05)}
-
-
-def trial_clips(spec: Spec) -> list[list[np.ndarray]]:
-    """A pan across a photograph, whose lower half moves faster as if nearer; then black; then white."""
-    from matplotlib import cbook
-    from PIL import Image
-
-    # Noise would not do: the largest activations of a trained transformer come from real images.
-    with Image.open(str(cbook.get_sample_data("grace_hopper.jpg", asfileobj=False))) as file:
-        photo = np.asarray(file.convert("L" if spec.matches else "RGB").resize((SIZE + 4 * FRAMES, SIZE)))
-    top, bottom = np.split(np.atleast_3d(photo), 2)
-    pan = [np.concatenate([top[:, 2 * i : 2 * i + SIZE], bottom[:, 4 * i : 4 * i + SIZE]]) for i in range(FRAMES)]
-    return [pan, *([np.full(spec.image_shape, level, np.uint8)] * 2 for level in (0, 255))]
+TOLERANCE = {
+    "exact": Difference(0.005, 0.001, 0.01),
+    "rounded": Difference(0.05, 0.01, 0.05),
+    "int8": Difference(0.015, 0.01, 0.25),
+}
 
 
 def estimate(model: CompiledModel, clip: Sequence[np.ndarray]) -> WindowEstimate:
@@ -47,7 +39,7 @@ def estimate(model: CompiledModel, clip: Sequence[np.ndarray]) -> WindowEstimate
     engine, encode, decode = model.engine, model.encode, model.decode
     image, previous, camera = encode.inputs
     ring = decode.inputs[0]
-    engine.write(camera, np.array(CameraVector(180, 240, 111.5, 111.5, seconds=0.05, height=0, guessed=0)))
+    engine.write(camera, CAMERA)
     previous[...] = 0
     for place, frame in enumerate(clip, ring.shape[1] - FRAMES):
         engine.write(image, frame)

@@ -49,20 +49,25 @@ def choices(model: ModelFile, settings: Settings) -> tuple[list[Choice], str]:
         raise SettingsError(f"the {model.architecture} model needs float32: leave precision at auto")
     if settings.precision == "float16" and names == ["onnxruntime"]:
         raise SettingsError("float16 is for engines tensorrt and torch, not onnxruntime: leave precision at auto")
+    if settings.precision == "int8" and not (model.spec.matches and names == ["onnxruntime"]):
+        raise SettingsError("int8 is for the small model on engine onnxruntime: leave precision at auto")
     half = settings.precision == "float16" or (
         settings.precision == "auto" and model.spec.half_precision and not no_gpu
     )
     order = [Choice(name, precision, not no_gpu) for precision in ["float16"] * half + ["float32"] for name in names]
     if settings.engine == "auto" and not no_gpu:
         order.append(Choice("onnxruntime", "float32", False))
+    int8 = settings.precision == "int8" or (settings.precision == "auto" and model.spec.matches and hardware.has_vnni())
+    if int8 and order[-1].name == "onnxruntime":
+        order.insert(-1, Choice("onnxruntime", "int8", False))
     return order, why
 
 
-def _engine(choice: Choice, threads: int) -> Engine:
+def _engine(choice: Choice, threads: int, matches: bool) -> Engine:
     if choice.name == "onnxruntime":
         from fvo_ros.engine.onnx_runtime import OnnxRuntimeEngine
 
-        return OnnxRuntimeEngine(choice.precision, threads)
+        return OnnxRuntimeEngine(choice.precision, threads, small_graphs=matches)
     if choice.name == "tensorrt":
         from fvo_ros.engine.tensorrt import TensorRTEngine
 
@@ -89,7 +94,7 @@ def compile_model(model: ModelFile, settings: Settings, batch: int = 1) -> Compi
     builder, failures = Builder(model, batch, settings.threads), []
     for choice in order:
         try:
-            compiled = builder.on(_engine(choice, settings.threads))
+            compiled = builder.on(_engine(choice, settings.threads, model.spec.matches))
             break
         except OutOfMemory:
             raise

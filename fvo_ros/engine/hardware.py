@@ -2,6 +2,7 @@
 
 import ctypes
 from importlib import metadata
+from pathlib import Path
 
 
 def _version(package: str) -> str:
@@ -22,6 +23,12 @@ def why_no_gpu() -> str:
     import torch
 
     return "" if torch.cuda.is_available() else "PyTorch finds no GPU that it can use"
+
+
+def has_vnni() -> bool:
+    """Whether the CPU sums products of bytes in one instruction. Older x86 ones clip such sums."""
+    cpus = Path("/proc/cpuinfo")
+    return cpus.exists() and "_vnni" in cpus.read_text()
 
 
 def tensorrt_packages() -> tuple[str, str] | None:

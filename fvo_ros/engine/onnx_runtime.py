@@ -19,17 +19,23 @@ _FILE = "graph.onnx"
 class OnnxRuntimeEngine(CachingEngine):
     name = "onnxruntime"
 
-    def __init__(self, precision: str, threads: int) -> None:
-        super().__init__(precision, threads or min(os.cpu_count() or 1, 4))
-        self.overlaps = self.threads > 1
+    def __init__(self, precision: str, threads: int, small_graphs: bool) -> None:
+        threads = threads or min(os.cpu_count() or 1, 2 if small_graphs else 4)
+        # The steps of a small graph are too short to share out. A second thread does more good on the other graph.
+        overlaps = small_graphs and threads > 1
+        super().__init__(precision, threads // 2 if overlaps else threads)
+        self.overlaps = overlaps
 
     def versions(self) -> dict[str, str]:
         return {"onnxruntime": onnxruntime.__version__}
 
     def build(self, module: "nn.Module", inputs: tuple["Tensor", ...], folder: Path) -> None:
         from fvo_ros.engine.onnx_export import export_onnx
+        from fvo_ros.engine.onnx_int8 import quantise
 
         export_onnx(module, inputs, folder / _FILE)
+        if self.precision == "int8":
+            quantise(folder / _FILE)
 
     def load(self, folder: Path) -> Compiled:
         options = onnxruntime.SessionOptions()
