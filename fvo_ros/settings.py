@@ -20,7 +20,8 @@ def _checked(name: str, value: Any, default: Any, limits: tuple[float, float] | 
         if isinstance(value, str) or not hasattr(value, "__len__") or len(value) != len(default):
             raise SettingsError(f"{name} takes a list of {len(default)} numbers, not {value!r}")
         return tuple(_checked(name, item, 0.0, limits, ()) for item in value)
-    # People write 1 for 1.0, and pass paths as Path.
+    # People write 1 for 1.0, take numbers out of arrays, and pass paths as Path.
+    value = value.item() if getattr(value, "ndim", None) == 0 else value
     if isinstance(default, float) and isinstance(value, int | float) and not isinstance(value, bool):
         value = float(value)
     elif isinstance(default, str) and hasattr(value, "__fspath__"):
