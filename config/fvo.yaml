@@ -24,7 +24,7 @@
     window_step: 1  # 1 to 7
 
     # degrees clockwise that turn the image upright; -1 takes them from the mount
-    image_rotation: -1  # -1, 0, 90, 180, 270
+    image_rotation: -1  # -1 to 359
 
     # image file, black where the camera sees the robot; small finds most bodies by itself
     mask: ''

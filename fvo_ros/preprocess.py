@@ -14,6 +14,12 @@ from fvo_ros.model.spec import SIZE, Spec
 
 _WORK = 2 * SIZE  # resampling to twice the size and then averaging is a fast, good antialiasing filter
 _WIDEST = math.tan(math.radians(110 / 2))  # a wider lens is cropped to what the model was trained on
+_LEVEL = 5  # degrees of roll that the model copes with; levelling a view costs its corners
+
+
+def quarter_turn(degrees: int) -> int:
+    """The nearest of 0, 90, 180 and 270."""
+    return round(degrees / 90) % 4 * 90
 
 
 def eight_bit(image: np.ndarray, bit_depth: int) -> np.ndarray:
@@ -52,20 +58,21 @@ def central_square(image: np.ndarray) -> np.ndarray:
     return np.asarray(square.resize((SIZE, SIZE), Image.Resampling.BILINEAR).convert("RGB"))
 
 
-def _maps(camera: Camera, pinhole: Camera) -> tuple[np.ndarray, np.ndarray]:
-    """Where each of the pinhole's pixels lies in the camera's image."""
+def _maps(camera: Camera, pinhole: Camera, lean: int) -> tuple[np.ndarray, np.ndarray]:
+    """Where the pinhole's pixels lie in the camera's image. It sees that image turned `lean` degrees clockwise."""
     make = cv2.fisheye.initUndistortRectifyMap if camera.lens == "equidistant" else cv2.initUndistortRectifyMap
     lens, size = np.array(camera.distortion or [0.0] * 4), (pinhole.width, pinhole.height)
-    return make(camera.matrix, lens, np.eye(3), pinhole.matrix, size, cv2.CV_32FC1)
+    return make(camera.matrix, lens, so3_exp(np.radians([0, 0, lean])), pinhole.matrix, size, cv2.CV_32FC1)
 
 
-def _widest_pinhole(camera: Camera) -> Camera:
+def _widest_pinhole(camera: Camera, lean: int) -> Camera:
     """The widest undistorted view that has no empty corner, and in which the lens model does not fold back."""
-    zoom = max(0.5, camera.width / 2 / camera.fx / _WIDEST, camera.height / 2 / camera.fy / _WIDEST)
+    corners = 1 + abs(math.sin(math.radians(lean))) * max(camera.width / camera.height, camera.height / camera.width)
+    zoom = max(0.5 * corners, camera.width / 2 / camera.fx / _WIDEST, camera.height / 2 / camera.fy / _WIDEST)
     for step in range(150):
         pinhole = replace(camera, fx=camera.fx * zoom * 1.01**step, fy=camera.fy * zoom * 1.01**step)
         pinhole = replace(pinhole, distortion=(), lens="plumb_bob")
-        x, y = _maps(camera, pinhole.resized(SIZE // 2, SIZE // 2))
+        x, y = _maps(camera, pinhole.resized(SIZE // 2, SIZE // 2), lean)
         inside = min(x.min(), y.min()) >= 0 and x.max() <= camera.width - 1 and y.max() <= camera.height - 1
         if inside and np.diff(x, axis=1).min() > 0 and np.diff(y, axis=0).min() > 0:
             return pinhole
@@ -83,22 +90,26 @@ class Preprocessor:
         self, spec: Spec, camera: Camera, rotation: int = 0, mask: np.ndarray | None = None, calibrated: bool = True
     ) -> None:
         """`rotation` is the degrees clockwise that turn the image upright; `mask` comes from `read_mask`."""
-        self.spec, self.original, self._turns = spec, camera, rotation // 90
-        self.calibrated = calibrated
-        self.camera_from_upright = rigid(so3_exp(np.radians([0, 0, -rotation])).round(), 0)
+        self.spec, self.original, self.calibrated = spec, camera, calibrated
+        self._turns, lean = quarter_turn(rotation) // 90, (rotation - quarter_turn(rotation) + 180) % 360 - 180
+        lean = lean if spec.matches and abs(lean) > _LEVEL else 0
+        self._rotation = 90 * self._turns + lean
+        self.camera_from_upright = rigid(so3_exp(np.radians([0, 0, -self._rotation])).round(15), 0)
         self._halvings = max(0, math.ceil(math.log2(math.sqrt(camera.width * camera.height) / 750)))
         factor = 2**self._halvings
         self._crop = camera.width // factor * factor, camera.height // factor * factor
         shrunk = camera.cropped(0, 0, *self._crop).resized(camera.width // factor, camera.height // factor)
         self._maps = None
-        if spec.matches and not camera.is_pinhole:
-            lens, shrunk = shrunk, _widest_pinhole(shrunk)
-            self._maps = _maps(lens, shrunk.resized(_WORK, _WORK))
+        if spec.matches and (lean or not camera.is_pinhole):
+            lens, shrunk = shrunk, _widest_pinhole(shrunk, lean)
+            self._maps = _maps(lens, shrunk.resized(_WORK, _WORK), lean)
         # The pinhole that took the prepared images, for a model that sees the whole of them.
         self.camera = shrunk.resized(SIZE, SIZE)
         for _ in range(self._turns):
             was = self.camera
             self.camera = replace(was, fx=was.fy, fy=was.fx, cx=SIZE - 1 - was.cy, cy=was.cx)
+        scan = self.camera_from_upright[1, :2] / (self.camera.fx, self.camera.fy)
+        self.scan = (scan / np.linalg.norm(scan)).astype(np.float32)  # how the sensor's rows follow, in that pinhole
         self.visible = None if mask is None else self._visible(mask)
 
     @property
@@ -110,7 +121,7 @@ class Preprocessor:
         """Whether its images can share a window with the other's, as after a mere change of resolution."""
         if self is other:
             return True
-        same = (self._turns, self.calibrated) == (other._turns, other.calibrated)
+        same = (self._rotation, self.calibrated) == (other._rotation, other.calibrated)
         return same and np.allclose(self.camera.matrix, other.camera.matrix, rtol=0.002, atol=0.1)
 
     def _visible(self, mask: np.ndarray) -> np.ndarray:

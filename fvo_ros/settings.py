@@ -76,7 +76,7 @@ class Settings(Checked):
     scale: float = setting(0.0, "factor on the model's translations, as fvo bench fits it; 0 is none", limits=(0, 1000))
     window_step: int = setting(1, "frames between windows; more is cheaper and less accurate", limits=(1, 7))
     image_rotation: int = setting(
-        -1, "degrees clockwise that turn the image upright; -1 takes them from the mount", choices=(-1, 0, 90, 180, 270)
+        -1, "degrees clockwise that turn the image upright; -1 takes them from the mount", limits=(-1, 359)
     )
     mask: str = setting("", "image file, black where the camera sees the robot; small finds most bodies by itself")
     bit_depth: int = setting(16, "bits in use in 16-bit images", limits=(8, 16))

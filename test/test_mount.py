@@ -1,5 +1,7 @@
 """The frame tree, the mount read from it, and the camera's motion carried to the base."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
@@ -10,6 +12,7 @@ from fvo_ros.geometry import BODY_FROM_OPTICAL, adjoint, inverse, rigid, se3_exp
 from fvo_ros.odometry.base_frame import BaseFrame, camera_speed, pose_from_angles
 from fvo_ros.odometry.estimate import Estimate, State
 from fvo_ros.odometry.mount import Mount, bare_mount, find_mount
+from fvo_ros.preprocess import quarter_turn
 
 
 def body(x=0.0, y=0.0, z=0.0, roll=0, pitch=0, yaw=0):
@@ -82,9 +85,10 @@ def test_the_upright_turn_puts_the_sky_on_top(roll, slant, pitch):
     mount = mounted(optical(roll=roll + slant, pitch=pitch, yaw=70))
     across, down = np.meshgrid([-1, 0, 1], [-1, 0, 1])
     elevation = np.dstack([across, down, np.ones((3, 3))]) @ mount.base_from_camera[2, :3]
-    upright = np.rot90(elevation, -mount.rotation // 90)
+    upright = np.rot90(elevation, -quarter_turn(mount.rotation) // 90)
     assert upright[0, 1] > max(upright[1, 0], upright[1, 2], upright[2, 1])
-    assert bare_mount(mount.rotation).rotation == mount.rotation
+    assert bare_mount(mount.rotation).rotation == mount.rotation == (roll + slant) % 360
+    assert replace(mount, moves=True).rotation == roll
     assert mounted(optical(roll=roll, pitch=90)).rotation == 0
 
 

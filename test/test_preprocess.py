@@ -26,7 +26,16 @@ def photograph(camera, ray):
 
 @pytest.mark.parametrize("lens", LENSES)
 @pytest.mark.parametrize(
-    ("width", "height", "rotation"), [(320, 240, 0), (752, 480, 90), (1281, 721, 180), (3840, 2160, 270)]
+    ("width", "height", "rotation"),
+    [
+        (320, 240, 0),
+        (752, 480, 90),
+        (1281, 721, 180),
+        (3840, 2160, 270),
+        (640, 480, 20),
+        (800, 600, 335),
+        (480, 480, 130),
+    ],
 )
 def test_a_ray_lands_where_the_prepared_camera_says(lens, width, height, rotation):
     camera = Camera(width, height, 0.6 * width, 0.61 * width, 0.48 * width, 0.53 * height, *LENSES[lens])
@@ -34,6 +43,17 @@ def test_a_ray_lands_where_the_prepared_camera_says(lens, width, height, rotatio
     moments = cv2.moments(prepare(photograph(camera, ray))[..., 0])
     wanted = prepare.camera.matrix @ prepare.camera_from_upright[:3, :3].T @ ray
     assert np.allclose([moments["m10"] / moments["m00"], moments["m01"] / moments["m00"]], wanted[:2], atol=0.08)
+
+
+@pytest.mark.parametrize("size", [(640, 480), (1241, 376), (480, 854)])
+@pytest.mark.parametrize("rotation", [0, 12, 45, 90, 200, 315])
+def test_a_levelled_view_has_no_empty_corner_and_knows_how_the_rows_follow(size, rotation):
+    prepare = Preprocessor(SPECS["small"], Camera.from_field_of_view(*size, 70), rotation)
+    ramp = np.repeat(np.linspace(0, 255, size[1]).round().astype(np.uint8)[:, None], size[0], 1)
+    rows = prepare(ramp)[..., 0].astype(float)
+    slope = np.array([np.diff(rows, axis=1).mean(), np.diff(rows, axis=0).mean()])
+    assert prepare.scan == pytest.approx(slope / np.linalg.norm(slope), abs=0.01)
+    assert np.ptp(rows - np.indices(rows.shape)[::-1].transpose(1, 2, 0) @ slope) < 3
 
 
 @pytest.mark.parametrize("size", [(320, 240), (640, 360), (640, 480), (1241, 376), (1920, 1080), (2400, 200)])

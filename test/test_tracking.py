@@ -79,6 +79,15 @@ def test_a_camera_on_its_side_gives_the_same_motion_in_its_own_axes(by_mount):
     assert miss(turn @ estimates[-1].pose @ turn.T, d.poses[-1]) < 0.03
 
 
+@pytest.mark.parametrize("roll", [30, -20])
+def test_a_rolled_camera_keeps_its_scale(roll):
+    d = drive(mount_roll=roll)
+    odometry = odometry_for(d)
+    odometry.set_mount(rotation=roll % 360)
+    _, final = follow(odometry, d.images, d.stamps)
+    assert miss(final[-1], d.poses[-1]) < 0.03
+
+
 def test_a_change_of_resolution_loses_no_frame():
     d = drive()
     images = [

@@ -17,6 +17,7 @@ from fvo_ros.io.images import decode_image
 from fvo_ros.io.options import ReadOptions
 from fvo_ros.io.trajectories import Trajectory, read_trajectory
 from fvo_ros.odometry.mount import Mount, bare_mount
+from fvo_ros.preprocess import quarter_turn
 
 log = logging.getLogger(__name__)
 
@@ -123,7 +124,7 @@ class Recording(ABC):
             )
         offset = {
             "camera": np.eye(4),
-            "camera_body": bare_mount(self.rotation).base_from_camera,
+            "camera_body": bare_mount(quarter_turn(self.rotation)).base_from_camera,
             "base": self.mount.base_from_camera if self.mount else None,
             "body": self.body_from_camera,
         }.get(frame)

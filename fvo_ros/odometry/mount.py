@@ -7,6 +7,7 @@ import numpy as np
 from fvo_ros.errors import InputError
 from fvo_ros.frames import FrameTree, frame_name
 from fvo_ros.geometry import BODY_FROM_OPTICAL, rigid, so3_exp
+from fvo_ros.preprocess import quarter_turn
 
 _LOWEST = 0.02  # metres; a camera any lower is a placeholder transform
 
@@ -20,11 +21,12 @@ class Mount:
 
     @property
     def rotation(self) -> int:
-        """Degrees clockwise that turn the image upright."""
+        """Degrees clockwise that turn the image upright. On a joint only quarter turns count, as each change restarts."""
         right, down, _ = self.base_from_camera[2, :3]  # the robot's up, in the image
         if np.hypot(right, down) < 0.2:  # looking at the floor or the ceiling, no way is up
             return 0
-        return round(np.degrees(np.arctan2(-right, -down)) / 90) % 4 * 90
+        degrees = round(np.degrees(np.arctan2(-right, -down))) % 360
+        return quarter_turn(degrees) if self.moves else degrees
 
 
 def bare_mount(rotation: int = 0) -> Mount:

@@ -123,7 +123,7 @@ class PairTracker:
         self._rest = None
         if not flow.matched:
             return self._restart(stamp, "the image does not match the last: noise, a cut, or too fast a turn")
-        optics = Optics(frame.source.camera, frame.source.camera_from_upright[1, :2].astype(np.float32))
+        optics = Optics(frame.source.camera, frame.source.scan)
         return self._solved(lambda: self._moving(flow, parallax.item(), as_guess[0], optics, stamp), stamp)
 
     def _solved(self, step: Callable[[], Sighting], stamp: float) -> Sighting:

@@ -44,7 +44,7 @@ class Sequence:
         # The optical frame in the base frame, which is on the ground under a vehicle and at a hand-held camera.
         self.mount = BODY_FROM_OPTICAL
         if s.wheeled:
-            turn = journeys.looking(np.radians(s.mount_yaw), np.radians(s.mount_pitch), 0.0)
+            turn = journeys.looking(*np.radians([s.mount_yaw, s.mount_pitch, s.mount_roll]))
             self.mount = rigid(turn, (s.mount_forward, s.mount_left, s.camera_height))
 
         self._back = int(np.ceil(120 / s.fps)) + 3  # knots a frame

@@ -7,7 +7,7 @@ from fvo_ros.settings import Checked, setting
 
 # Each kind's usual camera height and speed.
 _USUAL = {"robot": (0.5, 0.6), "car": (1.65, 10.0), "desk": (1.35, 0.35), "room": (1.45, 0.4)}
-_WHEELED_ONLY = ("mount_forward", "mount_left", "mount_yaw", "mount_pitch")
+_WHEELED_ONLY = ("mount_forward", "mount_left", "mount_yaw", "mount_pitch", "mount_roll")
 _ROBOT_ONLY = ("turns_in_place", "spin")
 
 
@@ -28,6 +28,7 @@ class Shoot(Checked):
     mount_left: float = setting(0.0, "metres from a vehicle's base to its camera", limits=(-3, 3))
     mount_yaw: float = setting(0.0, "degrees that a vehicle's camera looks to the left", limits=(-180, 180))
     mount_pitch: float = setting(0.0, "degrees that a vehicle's camera looks up", limits=(-90, 90))
+    mount_roll: float = setting(0.0, "degrees that it is rolled clockwise, seen from behind", limits=(-180, 180))
     people: bool = setting(False, "people walk past; around a car, traffic does")
     plain_walls: bool = setting(False, "walls with almost no texture, and less furniture")
     turns_in_place: bool = setting(False, "the robot stops to turn at most corners")
