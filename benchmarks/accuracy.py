@@ -17,6 +17,7 @@ from fvo_ros.geometry import adjoint, inverse, se3_log
 from fvo_ros.io.options import ReadOptions
 from fvo_ros.io.sources import open_recording
 from fvo_ros.metrics import align, ate, distances, position_errors
+from fvo_ros.odometry.mount import Mount
 
 ROBOT = {"kind": "robot", "seconds": 12, "fps": 30, "seed": 20}
 LONG = {**ROBOT, "seconds": 165, "fps": 15, "speed": 1, "people": True, "plain_walls": True, "turns_in_place": True}
@@ -37,12 +38,16 @@ RENDERED = {
     "down-30": {**ROBOT, "mount_pitch": -30},
     "down-60": {**ROBOT, "mount_pitch": -60},
     "down-90": {**ROBOT, "mount_pitch": -90},
+    "backwards-down-50": {**ROBOT, "mount_yaw": 180, "mount_pitch": -50},
+    "sideways-down-50": {**ROBOT, "mount_yaw": 90, "mount_pitch": -50},
+    "rolled-15": {**ROBOT, "mount_roll": 15},
+    "rolled-40": {**ROBOT, "mount_roll": 40},
     "highway": {"kind": "car", "seconds": 20, "fps": 10, "speed": 25, "seed": 20},
 }
 
 
-def track(frames, camera, height):
-    odometry = VisualOdometry(camera, camera_height=height)
+def track(frames, camera, height, rotation=0):
+    odometry = VisualOdometry(camera, camera_height=height, image_rotation=rotation)
     estimates = list(odometry.track_many(frames))
     final = [pose for estimate in estimates for _, pose in estimate.final] + [pose for _, pose in odometry.finish()]
     return estimates, np.array(final), odometry.status()
@@ -124,7 +129,8 @@ def rendered(names):
 
     for name in names or RENDERED:
         sequence = Sequence(**RENDERED[name])
-        estimates, _, _ = track(zip(sequence.images(), sequence.stamps), sequence.camera, sequence.camera_height)
+        frames, rotation = zip(sequence.images(), sequence.stamps), Mount(sequence.mount).rotation
+        estimates, _, _ = track(frames, sequence.camera, sequence.camera_height, rotation)
         live, length = np.array([estimate.pose for estimate in estimates]), distances(sequence.poses)[-1]
         off, lost = (
             position_errors(live, sequence.poses, "none") / length,

@@ -6,6 +6,7 @@ from support_odometry import drive, follow, miss, odometry_for
 
 from fvo_ros import Camera
 from fvo_ros.geometry import inverse, rigid, so3_exp
+from fvo_ros.metrics import angles, motions
 from fvo_ros.odometry.ground import Ground, find_ground
 from fvo_ros.odometry.scene import Scene
 from fvo_ros.odometry.sighting import Reading
@@ -52,6 +53,15 @@ def test_a_sideways_camera_waits_for_a_turn_and_one_that_looks_ahead_does_not():
     assert ahead.axes()[0][0] == pytest.approx([0, 1, 0]) and aside.axes() is None
 
 
+@pytest.mark.parametrize("pitch", [-1.0, -0.5])
+def test_a_floor_that_fills_the_view_stands_in_for_that_turn_and_a_wall_does_not(pitch):
+    aside, mount = Vertical(), so3_exp(np.array([0, np.pi / 2, 0])) @ so3_exp(np.array([pitch, 0, 0]))
+    driven(aside.watch, mount, 0)
+    floor = scene_of(room(0.4, mount[1], wall=100)).normal(CAMERA)
+    assert aside.axes(floor)[0][0] == pytest.approx(mount[1], abs=0.002)
+    assert aside.axes(mount[0]) is None and scene_of(room(0.4)).normal(CAMERA) is None
+
+
 @pytest.mark.parametrize("lean", [(0.02, 0), (0, 0.02), (-0.02, -0.01)])
 def test_the_plane_mends_a_way_down_that_is_unsure(lean):
     scene = scene_of(room(0.3, (lean[0], 1, lean[1])))
@@ -81,6 +91,15 @@ def test_a_tilted_camera_keeps_its_calibration_and_its_scale(pitch):
     estimates, final = follow(odometry, d.images, d.stamps)
     assert odometry.status().focal_source == "calibration" and not any(e.reason for e in estimates[15:])
     assert miss(inverse(final[15]) @ final[-1], inverse(d.poses[15]) @ d.poses[-1]) < 0.06
+
+
+@pytest.mark.parametrize("yaw", [90, 180])
+def test_a_camera_that_sees_only_floor_may_look_aside_or_back(yaw):
+    d = drive(mount_yaw=yaw, mount_pitch=-50, seconds=3)
+    estimates, final = follow(odometry_for(d), d.images, d.stamps)
+    slips = inverse(motions(np.array([e.pose for e in estimates]))) @ motions(d.poses)
+    assert np.degrees(angles(slips)).max() < 0.8 and not any(e.reason for e in estimates[15:])
+    assert miss(final[-1], d.poses[-1]) < 0.04
 
 
 def test_a_camera_that_looks_straight_down_keeps_its_calibration_and_is_warned():

@@ -13,6 +13,7 @@ from fvo_ros.odometry.scene import FOCAL, MODES, READOUT, SKEW, UNIT, VALUES, De
 _F32 = np.float32
 JOLT = np.repeat([1.0, 2.0], 3)  # how far a twist may wander in a second: scene depths/s, rad/s
 _STRAY = 12.0  # the squared misfit beyond which a cell moves on its own, and is mistrusted in the next frames too
+_GRIP = 0.04  # the variance of an inverse depth that counts as known
 _PASSES = 4  # at most; more would go on to mistake sidesteps for turns on a real lens
 
 
@@ -91,6 +92,15 @@ def _bounded(motion: np.ndarray, longest: float) -> np.ndarray:
     return motion if length <= longest else rigid(motion[:3, :3], motion[:3, 3] * (longest / length))
 
 
+def _depth_trust(residuals: Residuals) -> np.ndarray:
+    """Without a translation, depth loosens no residual, so cells that are new in the view would count in full.
+
+    They are the nearest when the camera backs away from a floor, and would lead to the plane's other solution.
+    """
+    trust = 1 / (_GRIP + residuals.known.variance)
+    return trust / trust.max()
+
+
 def correct(residuals: Residuals, prior: Prior, rough: bool) -> Correction:
     """One pass serves when the prior is the decoder's.
 
@@ -103,7 +113,7 @@ def correct(residuals: Residuals, prior: Prior, rough: bool) -> Correction:
     offset[:3] = motion[:3, 3] - prior.motion[:3, 3]
     for number in range(_PASSES if rough else 1):
         linear = residuals.about(motion)
-        root_weight = np.sqrt(linear.weight)
+        root_weight = np.sqrt(linear.weight * (_depth_trust(residuals) if rough and not number else 1))
         # In double precision, or rounding would drown the prior in the directions that the flow cannot see.
         weighted = (linear.jacobian * root_weight).reshape(UNKNOWNS, -1).astype(float)
         information = weighted @ weighted.T + believed
@@ -120,6 +130,6 @@ def correct(residuals: Residuals, prior: Prior, rough: bool) -> Correction:
     across, along = linear.residual - (change.astype(_F32) @ linear.jacobian.reshape(UNKNOWNS, -1)).reshape(2, -1)
     misfit = across * across + along * along / linear.loose
     strays, stray = misfit > max(_STRAY, 4 * median(misfit)), residuals.known.stray
-    fit, grip = flow.share @ ((misfit < _STRAY) | ~flow.usable), flow.share @ (linear.carried_variance < 0.04)
+    fit, grip = flow.share @ ((misfit < _STRAY) | ~flow.usable), flow.share @ (linear.carried_variance < _GRIP)
     stray = stray + 0.4 * (strays * flow.usable - stray)
     return Correction(motion, root[:6] @ root[:6].T, float(fit), float(grip), change, root, linear, stray)

@@ -41,7 +41,9 @@ class Ground:
         if told.error < _TRUSTED:
             self._longest, self.steep = told.log_metres + _STEP, False
             return None
-        vertical = self._vertical.axes() if self._keys >= PAIRS and settled(scene) else None
+        vertical = None
+        if self._keys >= PAIRS and settled(scene):
+            vertical = self._vertical.axes() or self._vertical.axes(scene.normal(camera))
         self.steep = bool(vertical and vertical[0][0, 2] > _STEEP)
         found = vertical and find_ground(scene, usable, camera, *vertical)
         if not found or (log := math.log(height) - found[0]) > self._longest:

@@ -7,7 +7,7 @@ import numpy as np
 from fvo_ros.geometry import inverse, rigid, se3_log, so3_exp
 from fvo_ros.odometry.correction import JOLT, Prior
 
-_OVERCONFIDENCE = 16.0  # of the correction's variances, as measured on real footage
+_OVERCONFIDENCE = 10.0  # of the correction's variances, as measured on real footage
 
 
 @dataclass(frozen=True)

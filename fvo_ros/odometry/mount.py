@@ -21,7 +21,7 @@ class Mount:
 
     @property
     def rotation(self) -> int:
-        """Degrees clockwise that turn the image upright. On a joint only quarter turns count, as each change restarts."""
+        """Degrees clockwise that turn the image upright. On a joint, quarter turns: a change restarts the window."""
         right, down, _ = self.base_from_camera[2, :3]  # the robot's up, in the image
         if np.hypot(right, down) < 0.2:  # looking at the floor or the ceiling, no way is up
             return 0

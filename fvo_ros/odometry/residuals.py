@@ -19,7 +19,7 @@ UNKNOWNS = 12 + MODES
 SCENE = slice(12, None)
 _F32 = np.float32
 
-_INDEPENDENCE = 0.02  # neighbouring cells err together, so 784 of them count as this share
+_INDEPENDENCE = 0.012  # neighbouring cells err together, so 784 of them count as this share
 _DEPTH_TRUST = 0.6  # a frame's noise enters two pairs
 _OUTLIER = 16.0  # the squared residual, in sigmas, that halves a cell's weight
 

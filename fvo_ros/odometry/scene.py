@@ -89,13 +89,24 @@ class Scene:
         return self.known(0.2) & (self.inverse_depths()[0] > _FAR)
 
     def flat(self) -> bool:
-        """Whether nearly all of the view is one plane, whose inverse depth is linear in the pixels."""
+        """Whether nearly all of the view is one plane."""
+        return self._plane() is not None
+
+    def normal(self, camera: Camera) -> np.ndarray | None:
+        """The direction from the camera to that plane."""
+        if (plane := self._plane()) is None:
+            return None
+        normal = plane @ camera.matrix * np.exp(self.values[FOCAL] * np.array([1, 1, 0]))
+        return normal / np.linalg.norm(normal)
+
+    def _plane(self) -> np.ndarray | None:
+        """A plane's inverse depth is linear in the pixels, with these three factors."""
         mean, known = self.inverse_depths()[0], self.known(0.3)
         if known.mean() < 0.3:
-            return False
+            return None
         mean, pixels = mean[known], np.vstack([CENTRES, np.ones(CELLS**2)])[:, known]
-        plane = np.linalg.solve(pixels @ pixels.T, pixels @ mean) @ pixels
-        return quantile(np.abs(plane / mean - 1), 0.8) < _FLAT
+        plane = np.linalg.solve(pixels @ pixels.T, pixels @ mean)
+        return plane if quantile(np.abs(plane @ pixels / mean - 1), 0.8) < _FLAT else None
 
     def emptied(self) -> "Scene":
         """For a new window: the camera is known, the view is not."""
