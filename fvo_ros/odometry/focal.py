@@ -15,7 +15,7 @@ from fvo_ros.preprocess import Preprocessor
 
 # Sigmas of the log focal length.
 _CALIBRATED, _GUESSED = 0.01, 0.3
-_SETTLED = 0.015
+_SETTLED = 0.02
 _RETOLD = 0.01  # the model is told a new estimate once it has moved this far, so that early matches mostly stand
 _WANDER = 0.02  # added over a radian of turning
 
