@@ -84,6 +84,15 @@ def test_a_table_that_fills_the_view_is_not_taken_for_the_floor_that_was_there()
     assert ground.improved(unsure, scene_of(room(0.25)), EVERYWHERE, CAMERA, 1.0) is None
 
 
+def test_a_fairly_sure_decoder_is_checked_against_the_floor_only_if_the_camera_does_not_look_ahead():
+    ahead, back, too_long = Ground(), Ground(), Reading(np.log(1.05), 0.025)
+    driven(lambda motion: ahead.watch(motion, 0), np.eye(3), 0)
+    driven(lambda motion: back.watch(motion, 0), so3_exp(np.array([0, np.pi, 0])), 0)
+    seen = scene_of(room(0.5)), EVERYWHERE, CAMERA, 0.5
+    assert ahead.improved(too_long, *seen) is None
+    assert back.improved(too_long, *seen).log_metres == pytest.approx(0, abs=0.01)
+
+
 @pytest.mark.parametrize("pitch", [15, -60, -75])
 def test_a_tilted_camera_keeps_its_calibration_and_its_scale(pitch):
     d = drive(mount_pitch=pitch)

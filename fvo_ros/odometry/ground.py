@@ -13,6 +13,7 @@ from fvo_ros.odometry.sighting import Reading
 from fvo_ros.odometry.vertical import Vertical
 
 _TRUSTED = 0.03  # the decoder's expected error up to which it is as good; beyond, its bias outgrows that error
+_TRUSTED_ASIDE = 0.012  # the same for a camera that does not look where it goes, which it has seldom seen
 _STEEP = math.sin(math.radians(82))
 _STEP, _FORGET = 0.2, 0.01  # a plane this share nearer than the ground was, and more with each key, is furniture
 
@@ -38,7 +39,8 @@ class Ground:
         self, told: Reading, scene: Scene, usable: np.ndarray, camera: Camera, height: float
     ) -> Reading | None:
         """The decoder's reading weighed with the ground's, if it is unsure and the ground is found."""
-        if told.error < _TRUSTED:
+        trusted = _TRUSTED if self._vertical.ahead else _TRUSTED_ASIDE
+        if told.error < trusted:
             self._longest, self.steep = told.log_metres + _STEP, False
             return None
         vertical = None
@@ -49,8 +51,8 @@ class Ground:
         if not found or (log := math.log(height) - found[0]) > self._longest:
             return None
         self._longest, error = log + _STEP, found[1]
-        # The decoder's error is taken as its own cubed over _TRUSTED squared.
-        share = 1 / (1 + (error * _TRUSTED**2 / told.error**3) ** 2)
+        # The decoder's error is taken as its own cubed over `trusted` squared.
+        share = 1 / (1 + (error * trusted**2 / told.error**3) ** 2)
         return Reading(told.log_metres + share * (log - told.log_metres), min(error * math.sqrt(share), told.error))
 
 

@@ -9,6 +9,7 @@ _SLOW, _TURNING = 0.02, 0.08  # scene depths and radians of that course, below w
 _BOUNCE, _SHAKE, _ROLL = 0.03, 0.015, 0.09  # sigmas in radians: of the course, of a turn, and of an upright camera
 _UNSURE = 0.1  # and of the result, beyond which a wall could pass for the ground
 _BELOW, _FLOOR = 0.4, 0.07  # a wall's normal points this far down only if the camera looks up; a floor's sigma
+_AHEAD = 0.75  # the least cosine between the view and the course
 _DOWNWARD = np.array([0, 1, 0.2])
 
 
@@ -23,6 +24,11 @@ class Vertical:
         self._misfit = _MEMORY * self._misfit + np.outer(step, step) / ((step @ step + _SLOW**2) * _BOUNCE**2)
         if turn @ turn > _TURNING**2:
             self._misfit += (turn @ turn * np.eye(3) - np.outer(turn, turn)) / _SHAKE**2
+
+    @property
+    def ahead(self) -> bool:
+        """Whether the camera looks roughly where it goes."""
+        return bool(self._step[2] >= _AHEAD * np.linalg.norm(self._step))
 
     def axes(self, plane: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray] | None:
         """Rows in the camera's frame, down first, and down's variance towards each of the other two.
