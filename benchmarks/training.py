@@ -8,13 +8,13 @@ A sequence's baseline is real time. On a CPU the recipe's batches are cut to a s
 import tempfile
 import time
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
-from threading import Event
 
 import torch
 
 from fvo_ros.model.small.network import Small
-from fvo_ros.training.on_scenes import OnScenes, worlds
+from fvo_ros.training.on_scenes import OnScenes, draw
 from fvo_ros.training.recipe import Recipe, read_recipe
 from fvo_ros.training.sequence import Sequence
 from fvo_ros.training.team import Team
@@ -47,14 +47,14 @@ def small_recipe(team):
         recipe, steps = replace(recipe, rendered=recipe.rendered // 16, batch=recipe.batch // 16, replay=64), 8
     task = OnScenes(Small(), replace(recipe, steps=steps), team)
     jobs = []
-    making = milliseconds(lambda: jobs.extend(worlds(recipe, 0, step).job for step in range(10))) / 10
+    making = milliseconds(lambda: jobs.extend(draw(recipe, 0, step)[0] for step in range(10))) / 10
     task.render(jobs[0])
     rendering = milliseconds(lambda: [task.render(job) for job in jobs]) / 10
     print(f"{recipe.rendered} windows on {team.device}: {making:.1f} ms to make, {rendering:.1f} ms to render")
     with tempfile.TemporaryDirectory() as folder:
-        trainer = Trainer(task, Path(folder))
-        trainer.run(0, 1e9, Event())  # one step, which compiles
-        step = milliseconds(lambda: trainer.run(1e9, 1e9, Event())) / (steps - 1)
+        taken = Trainer(task, Path(folder)).steps()
+        list(islice(taken, 4))  # the first steps compile
+        step = milliseconds(lambda: list(islice(taken, steps - 4))) / (steps - 4)
     print(f"a whole step, with {recipe.batch} windows for the decoder: {step:.1f} ms")
 
 

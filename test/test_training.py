@@ -90,7 +90,7 @@ def test_the_decoder_learns_with_the_body_masked_as_the_odometry_masks_it(drive,
     task = SmallOnFootage(find_model("small").load(), Recipe(batch=8), Team(), footage, tmp_path)
     seen, decode = [], task._decode
     task._decode = lambda *inputs: seen.append(inputs[1].weight) or decode(*inputs)
-    next(task.losses(range(1)))
+    task.figures(0)
     columns = seen[0].reshape(-1, 28, 28).sum(1)
     assert torch.minimum(columns[:, :7].sum(1), columns[:, -7:].sum(1)).max() < 0.02  # some are mirrored
 
@@ -197,15 +197,15 @@ def test_the_bundled_model_fits_the_rendered_windows_and_their_labels():
     """It was trained on scenes like these, so a wrong sign, unit or mirror in any label would show."""
     task = OnScenes(find_model("small").load(), Recipe(rendered=12, batch=48, replay=12, textures=48), Team())
     with torch.no_grad():
-        (figures,) = task.losses(range(1))
+        (figures,) = map(task.figures, task.loaded(range(1)))
     assert figures["rotation_degrees"] < 0.15 and figures["log_depth"] < 0.35 and figures["flow_pixels"] < 1.5
 
 
 def test_worlds_made_by_worker_processes_give_the_same_loss():
     task = OnScenes(find_model("small").load(), Recipe(rendered=1, batch=1, replay=1, textures=4), Team())
-    (here,) = task.losses(range(3, 4))
+    (here,) = map(task.figures, task.loaded(range(3, 4)))
     task.workers = 1
-    (there,) = task.losses(range(3, 4))
+    (there,) = map(task.figures, task.loaded(range(3, 4)))
     assert here == there
 
 

@@ -1,7 +1,7 @@
 """Trains a decoder on recordings, from their poses alone. The encoder stays frozen."""
 
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from copy import deepcopy
 from pathlib import Path
 
@@ -17,7 +17,7 @@ from fvo_ros.training.footage import Footage
 from fvo_ros.training.losses import Figures, nearest_rotation, pose_terms, small_terms
 from fvo_ros.training.recipe import Recipe
 from fvo_ros.training.scenes.dice import Dice
-from fvo_ros.training.task import Flows, Task, decode_pairs
+from fvo_ros.training.task import Flows, Task, decode_pairs, draw_variations
 from fvo_ros.training.team import Team
 
 
@@ -72,14 +72,13 @@ class VitOnFootage(Task):
         windows = self._footage.draw(Dice(0), 10_000)
         return self._footage.motions(windows), self._slots[windows[:16]]
 
-    def losses(self, steps: range) -> Iterator[Figures]:
-        for step in steps:
-            windows = self._footage.draw(self.dice(step), self.recipe.batch)
-            slots, motions = self._slots[windows], self.tensor(self._footage.motions(windows))
-            with self.mixed():
-                estimate = self._decode(slots)
-            estimate = estimate._replace(rotation=nearest_rotation(estimate.rotation))
-            yield pose_terms(estimate, motions[..., :3, :3], motions[..., :3, 3])
+    def figures(self, step: int) -> Figures:
+        windows = self._footage.draw(self.dice(step), self.recipe.batch)
+        slots, motions = self._slots[windows], self.tensor(self._footage.motions(windows))
+        with self.mixed():
+            estimate = self._decode(slots)
+        estimate = estimate._replace(rotation=nearest_rotation(estimate.rotation))
+        return pose_terms(estimate, motions[..., :3, :3], motions[..., :3, 3])
 
 
 class SmallOnFootage(Task):
@@ -103,23 +102,22 @@ class SmallOnFootage(Task):
         halves = zip(*(x.chunk(2) for x in self._encoder.features(images.permute(0, 3, 1, 2) / 255)))
         return self._encoder.match(*(Features(*half) for half in halves))[-1]
 
-    def losses(self, steps: range) -> Iterator[Figures]:
+    def figures(self, step: int) -> Figures:
         footage, batch = self._footage, self.recipe.batch
-        for step in steps:
-            dice = self.dice(step)
-            windows = footage.draw(dice, batch)
-            flow = self._flows[windows[:, :-1] * footage.max_stride + np.diff(windows) - 1]
-            masked = self.tensor(footage.frames["masked"][windows[:, 1:], None])
-            flow = filled_in(flow.flatten(0, 1), masked.flatten(0, 1)).view_as(flow)
-            flows = Flows(flow, self.tensor(footage.motions(windows)), self.tensor(footage.cameras(windows)))
-            flows, log_focal, guessed = flows.mirrored(self.tensor(dice.chance(0.5, batch)) > 0).misinformed(dice)
-            parallax = flows.parallax()
-            with self.mixed():
-                estimate = self._decode(self._decoder, parallax, guessed)
-                with torch.no_grad():
-                    first = self._decode(self._first, parallax, guessed)
-            metres, depths = (x.norm(dim=-1).sum(1) for x in (flows.motions[..., :3, 3], first.translation))
-            # At rest, or in a turn in place, both lengths are mostly noise and say nothing of depth.
-            has_depth = (depths > 2 * first.translation_error.sum(1)) & (metres > 1e-3)
-            log_depth = (metres / depths).log().where(has_depth, estimate.log_depth.detach())
-            yield small_terms(estimate, flows.motions, log_depth, has_depth.float(), log_focal, guessed)
+        dice = self.dice(step)
+        windows = footage.draw(dice, batch)
+        flow = self._flows[windows[:, :-1] * footage.max_stride + np.diff(windows) - 1]
+        masked = self.tensor(footage.frames["masked"][windows[:, 1:], None])
+        flow = filled_in(flow.flatten(0, 1), masked.flatten(0, 1)).view_as(flow)
+        flows = Flows(flow, self.tensor(footage.motions(windows)), self.tensor(footage.cameras(windows)))
+        flows, log_focal, guessed = flows.varied(self.tensor(draw_variations(dice, batch)))
+        parallax = flows.parallax()
+        with self.mixed():
+            estimate = self._decode(self._decoder, parallax, guessed)
+            with torch.no_grad():
+                first = self._decode(self._first, parallax, guessed)
+        metres, depths = (x.norm(dim=-1).sum(1) for x in (flows.motions[..., :3, 3], first.translation))
+        # At rest, or in a turn in place, both lengths are mostly noise and say nothing of depth.
+        has_depth = (depths > 2 * first.translation_error.sum(1)) & (metres > 1e-3)
+        log_depth = (metres / depths).log().where(has_depth, estimate.log_depth.detach())
+        return small_terms(estimate, flows.motions, log_depth, has_depth.float(), log_focal, guessed)

@@ -38,11 +38,14 @@ class Muon(Optimizer):
             if not (weights := [weight for weight in group["params"] if weight.grad is not None]):
                 continue
             gradient = torch.stack([weight.grad.flatten(1) for weight in weights])
-            momentum = self.state[weights[0]].setdefault("momentum", torch.zeros_like(gradient))
-            update = orthogonalised(gradient.lerp(momentum.lerp_(gradient, 0.05), 0.95))
+            state = self.state[weights[0]]
+            if not state:
+                state["momentum"] = torch.zeros_like(gradient)
+            update = orthogonalised(gradient.lerp(state["momentum"].lerp_(gradient, 0.05), 0.95))
             size = 0.2 * max(update.shape[1:]) ** 0.5  # that of an AdamW update
-            torch._foreach_mul_(weights, 1 - group["lr"] * group["weight_decay"])
-            torch._foreach_add_(weights, update.reshape(-1, *weights[0].shape).unbind(), alpha=-group["lr"] * size)
+            stack = torch.stack(weights)
+            change = (update * size).reshape(stack.shape).add_(stack, alpha=group["weight_decay"]) * group["lr"]
+            torch._foreach_sub_(weights, change.contiguous().unbind())
 
 
 def optimisers(part: nn.Module, peak: float, recipe: Recipe) -> list[Optimizer]:

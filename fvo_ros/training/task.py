@@ -22,6 +22,7 @@ class Task(ABC):
     """Every draw depends on the seed, the process and the step alone, so a resumed run needs no random state."""
 
     parts: list[tuple[nn.Module, float]]  # what learns, each with its peak learning rate
+    repeats = False  # whether `figures` starts the same kernels on the same buffers in every step
 
     def __init__(self, network: Network, recipe: Recipe, team: Team) -> None:
         self.network, self.recipe, self.team, self.device = network.to(team.device), recipe, team, team.device
@@ -31,9 +32,12 @@ class Task(ABC):
             precision = "bfloat16" if torch.cuda.is_bf16_supported(including_emulation=False) else "float16"
         self.dtype: torch.dtype = torch.float32 if precision == "auto" else getattr(torch, precision)
 
+    def loaded(self, steps: range) -> Iterator[int]:
+        """Each step, once what `figures` needs for it is in place."""
+        return iter(steps)
+
     @abstractmethod
-    def losses(self, steps: range) -> Iterator[Figures]:
-        """Each step's, computed only when it is asked for."""
+    def figures(self, step: int) -> Figures: ...
 
     def dice(self, step: int) -> Dice:
         return Dice(self.recipe.seed, self.team.rank, step)
@@ -42,9 +46,10 @@ class Task(ABC):
         return torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32)
 
     def compiled(self, function: Callable) -> Callable:
-        return (
-            torch.compile(function, dynamic=False) if self.recipe.compile and self.device.type == "cuda" else function
-        )
+        if not (self.recipe.compile and self.device.type == "cuda"):
+            return function
+        # Left alone, it keeps channels first for a network in which any convolution narrows.
+        return torch.compile(function, dynamic=False, options={"force_layout_optimization": True})
 
     def tensor(self, values: Any) -> Tensor:
         return torch.from_numpy(np.array(values, np.float32)).to(self.device, non_blocking=True)
@@ -59,26 +64,31 @@ class Flows(NamedTuple):
 
     def mirrored(self, chosen: Tensor) -> "Flows":
         """Left to right, for the windows where `chosen` (B,) is true."""
-        signs = self.flow.new_tensor([-1, 1, 1, 1, -1])
+        signs = 1 - 2 * (torch.arange(5, device=chosen.device) % 4 == 0)  # for flow along x, and the correlation
         cameras = self.cameras.clone()
         cameras[..., 2] = SIZE - 1 - cameras[..., 2]
         flipped = self.flow.flip(-1) * signs[:, None, None], self.motions * signs[:4] * signs[:4, None], cameras
         return Flows(*(new.where(chosen.view(-1, *[1] * (old.ndim - 1)), old) for new, old in zip(flipped, self)))
 
-    def misinformed(self, dice: Dice) -> tuple["Flows", Tensor, Tensor]:
-        """Some lose their height, and some get a guess for intrinsics. Also log(focal / guess), and which those are."""
-        count, cameras = len(self.cameras), self.cameras.clone()
-        guess = dice.chance(0.15, count)
-        draws = [guess, guess * dice.normal(0, dice.uniform(0.04, 0.34, count)), dice.chance(0.6, count)]
-        guessed, log_focal, told_height = cameras.new_tensor(np.array(draws))
+    def varied(self, variations: Tensor) -> tuple["Flows", Tensor, Tensor]:
+        """As `draw_variations` says. Also log(focal / guess), and which windows have a guess."""
+        mirror, guessed, log_focal, told_height = variations
+        flows = self.mirrored(mirror > 0)
+        cameras = flows.cameras.clone()
         cameras[..., :2] /= log_focal.exp()[:, None, None]
         cameras[..., 2:4] += ((SIZE - 1) / 2 - cameras[..., 2:4]) * guessed[:, None, None]
         cameras[..., 5] *= told_height[:, None]
         cameras[..., 6] = guessed[:, None]
-        return self._replace(cameras=cameras), log_focal, guessed
+        return flows._replace(cameras=cameras), log_focal, guessed
 
     def parallax(self) -> Parallax:
         return derotate(self.flow.flatten(0, 1), self.cameras.flatten(0, 1))
+
+
+def draw_variations(dice: Dice, count: int) -> np.ndarray:
+    """(4, count): some windows are mirrored, some get a guess for intrinsics, and some lose their height."""
+    mirror, guess = dice.chance(0.5, count), dice.chance(0.15, count)
+    return np.array([mirror, guess, guess * dice.normal(0, dice.uniform(0.04, 0.34, count)), dice.chance(0.6, count)])
 
 
 def decode_pairs(decoder: Decoder, parallax: Parallax, guessed: Tensor) -> WindowEstimate:

@@ -4,6 +4,7 @@ import logging
 import os
 import pickle
 import time
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from threading import Event
 from typing import Any
@@ -24,6 +25,22 @@ _LOG_STEPS = 10
 _LOG_SECONDS = 10
 
 
+def replayed(step: Callable[[], Figures]) -> Iterator[Figures]:
+    """Each item takes one step, soon as a CUDA graph: starting its kernels one by one takes longer than they run."""
+    graph, side = torch.cuda.CUDAGraph(), torch.cuda.Stream()
+    for _ in range(2):  # first calls compile, tune and allocate, which a capture forbids
+        torch.cuda.synchronize()
+        with torch.cuda.stream(side), torch.backends.cudnn.flags(enabled=True, benchmark=True):
+            figures = step()
+        torch.cuda.synchronize()
+        yield figures
+    with torch.cuda.graph(graph, stream=side), torch.backends.cudnn.flags(enabled=True, benchmark=True):
+        figures = step()
+    while True:
+        graph.replay()
+        yield {name: value.clone() for name, value in figures.items()}
+
+
 class Trainer:
     def __init__(self, task: Task, folder: Path) -> None:
         self.task, self.team, self.step = task, task.team, 0
@@ -32,6 +49,7 @@ class Trainer:
         self._weights = [[w for w in part.parameters() if w.requires_grad] for part, _ in parts]
         self._optimisers = [each for part, peak in parts for each in optimisers(part, peak, task.recipe)]
         self._scaler = torch.GradScaler(task.device.type, enabled=task.dtype == torch.float16)
+        self._share = torch.zeros((), device=task.device)  # of the peak learning rates; a tensor, for a CUDA graph
 
     def _learnt(self) -> list[Tensor]:
         return [weight for weights in self._weights for weight in weights]
@@ -72,8 +90,9 @@ class Trainer:
             os.fsync(file.fileno())
         partial.replace(self._checkpoint)
 
-    def _descend(self, loss: Tensor) -> None:
-        self._scaler.scale(loss).backward()
+    def _learn(self) -> Figures:
+        figures = self.task.figures(self.step)
+        self._scaler.scale(figures["loss"]).backward()
         gradients = [weight.grad for weight in self._learnt() if weight.grad is not None]
         self.team.average(gradients)
         for optimiser in self._optimisers:
@@ -82,13 +101,26 @@ class Trainer:
             gradient.nan_to_num_(0, 0, 0)
         for weights in self._weights:
             torch.nn.utils.clip_grad_norm_(weights, 1.0)
+        capturing = self._share.is_cuda and torch.cuda.is_current_stream_capturing()
         for optimiser in self._optimisers:
             for group in optimiser.param_groups:
-                group["lr"] = group.setdefault("peak", group["lr"]) * schedule(self.step, self.task.recipe)
+                group.update(lr=group.setdefault("peak", group["lr"]) * self._share, capturable=capturing)
             self._scaler.step(optimiser)
             optimiser.zero_grad()
         self._scaler.update()
-        self.step += 1
+        return {name: value.detach() for name, value in figures.items()}
+
+    def steps(self) -> Iterator[Figures]:
+        """Takes each remaining step as it is asked for."""
+        task = self.task
+        # Loss scaling reads the GPU within a step.
+        record = task.repeats and task.device.type == "cuda" and self.team.size == 1 and not self._scaler.is_enabled()
+        figures = replayed(self._learn) if record else iter(self._learn, None)
+        for step in task.loaded(range(self.step, task.recipe.steps)):
+            self._share.fill_(schedule(step, task.recipe))
+            latest = next(figures)
+            self.step += 1
+            yield latest
 
     def _means(self, recent: list[Figures]) -> dict[str, float]:
         rows = torch.stack([torch.stack(list(figures.values())) for figures in recent])
@@ -105,9 +137,8 @@ class Trainer:
         first = said_step = self.step
         board = SummaryWriter(self._folder / "tensorboard", purge_step=first + 1) if self.team.leads else None
         try:
-            for figures in self.task.losses(range(first, steps)):
-                self._descend(figures["loss"])
-                recent.append({name: value.detach() for name, value in figures.items()})
+            for figures in self.steps():
+                recent.append(figures)
                 now = time.monotonic()
                 pause, due = self.team.from_leader(
                     (stop.is_set() or now - began > seconds, now - saved > checkpoint_seconds)

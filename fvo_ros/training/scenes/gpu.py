@@ -3,12 +3,15 @@
 # numba's type hints misdescribe cuda.grid.
 # mypy: disable-error-code="call-arg,var-annotated"
 
+import numpy as np
 from numba import cuda
 
 from fvo_ros.training.scenes import rays
 from fvo_ros.training.scenes.rays import Array
 from fvo_ros.training.scenes.records import TILE
 from fvo_ros.training.scenes.world import Job
+
+vars(np).setdefault("row_stack", np.vstack)  # NumPy 2.5 drops this name, and numba-cuda 0.30 cannot compile without it
 
 
 @cuda.jit(fastmath=True)
