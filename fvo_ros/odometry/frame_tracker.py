@@ -66,9 +66,12 @@ class FrameTracker:
 
     def _plan(self, shot: Shot) -> _Plan:
         # These models answer a still camera with a small motion, so stillness is told from the pixels.
-        view = cv2.resize(shot.frame.pixels, (SIZE // 4, SIZE // 4), interpolation=cv2.INTER_AREA).astype(np.float32)
-        view -= view.mean()
-        if not shot.first and np.quantile(np.abs(view - self._key_view), 0.6) < _CHANGE * view.std():
+        view = shot.frame.pixels
+        for side in SIZE // 2, SIZE // 4:  # OpenCV has a fast path for halving
+            view = cv2.resize(view, (side, side), interpolation=cv2.INTER_AREA)
+        mean, contrast = (x.item() for x in cv2.meanStdDev(view.ravel()))
+        view = view.astype(np.float32) - mean
+        if not shot.first and np.count_nonzero(np.abs(view - self._key_view) < _CHANGE * contrast) > 0.6 * view.size:
             return _Plan(shot, False, self._pairs, False)
         self._key_view, self._pairs = view, 0 if shot.first else self._pairs + 1
         # Whole windows start at frames 0, window_step, 2 window_step and so on.
