@@ -1,12 +1,15 @@
 """The ring, batching and window_step, with a tiny model whose slots are frames."""
 
+from contextlib import nullcontext
+from itertools import islice
+
 import numpy as np
 import pytest
 import support_models
 from support_odometry import drive, follow, noisy
 
 from fvo_ros import State, VisualOdometry
-from fvo_ros.errors import SettingsError
+from fvo_ros.errors import InputError, SettingsError
 from fvo_ros.odometry import visual_odometry
 
 
@@ -32,6 +35,28 @@ def test_batched_replay_gives_the_poses_of_single_frames(settings, window_step, 
     assert np.allclose(
         [pose for e in batched for _, pose in e.final] + [p for _, p in odometry.finish()], final, atol=1e-4
     )
+
+
+@pytest.mark.parametrize("leaves", ["early", "at a bad frame", "never, with wheels"])
+def test_a_batch_that_is_under_way_is_not_lost(settings, leaves, monkeypatch):
+    d = drive()
+    frames = list(zip(d.images[:20], d.stamps))
+    single = follow(VisualOdometry(**settings), d.images[:20], d.stamps)[0]
+    monkeypatch.setattr(visual_odometry, "replay_batch", lambda *_: 4)
+    odometry, got = VisualOdometry(replay=True, **settings), []
+
+    def fed():
+        for number, frame in enumerate(frames[:12]):
+            if leaves == "never, with wheels":
+                odometry.add_wheel_speed(-100 + number, 0)
+            yield frame
+        if leaves == "at a bad frame":
+            yield np.zeros(3), 1.0
+
+    with pytest.raises(InputError) if leaves == "at a bad frame" else nullcontext():
+        got.extend(islice(odometry.track_many(fed()), 5 if leaves == "early" else None))
+    assert np.allclose([e.pose for e in got], [e.pose for e in single[: 5 if leaves == "early" else 12]], atol=1e-4)
+    assert np.allclose([odometry.track(*frame).pose for frame in frames[12:]], [e.pose for e in single[12:]], atol=1e-4)
 
 
 def test_between_windows_the_twist_is_kept_and_its_covariance_grows(settings):

@@ -1,6 +1,7 @@
 """Follows the camera with a model whose slots are frames. Frames and windows are batched as the engine allows."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import cv2
@@ -34,10 +35,11 @@ class FrameTracker:
         self._stamp = 0.0
         self._last = Sighting()
 
-    def follow(self, shots: Sequence[Shot], height: float) -> list[Sighting]:
+    def follow(self, shots: Sequence[Shot], height: float) -> Iterator[Sighting]:
+        """Sets the engine going, and returns. Take all of one call's sightings before any of the next's."""
         plans = [self._plan(shot) for shot in shots]
         admitted = [plan for plan in plans if plan.admitted]
-        windows: list[WindowEstimate] = []
+        batches: list[Iterator[WindowEstimate]] = []
         batch, staged = self._ring.batch, 0
         for number, plan in enumerate(admitted):
             if number % batch == 0:
@@ -47,9 +49,9 @@ class FrameTracker:
                 self._ring.stage()
                 staged += 1
                 if staged % batch == 0:
-                    windows += self._ring.decode()
-        waiting = iter(windows + self._ring.decode())
-        return [self._sighting(plan, next(waiting) if plan.decoded else None) for plan in plans]
+                    batches.append(self._ring.start_decoding())
+        windows = chain(*batches, self._ring.start_decoding())
+        return (self._sighting(plan, next(windows) if plan.decoded else None) for plan in plans)
 
     def catch_up(self) -> Sighting | None:
         """These models have no pose before the decoder's, so nothing is put off."""

@@ -1,6 +1,7 @@
 """The sliding ring of slots. It lives in the engine's buffers, so nothing but results leaves the device."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 
 import numpy as np
 
@@ -18,9 +19,11 @@ class Ring:
         self._slots = self._engine.zeros((self._length, *slot))
         self._oldest = 0
         self._staged = 0
+        self._collect: Callable[[], list[np.ndarray]] = list  # the last decode's outputs, read once
 
     def encode(self, images: Sequence[np.ndarray], camera: CameraVector | None = None) -> list[np.ndarray]:
         """Encode up to a batch of frames against the reference frame, and return the model's extras."""
+        self._collect()  # now, or reading them would wait for this too
         self._engine.write(self._encode.inputs[0][: len(images)], np.stack(images))
         if camera:
             self._engine.write(self._encode.inputs[2], np.array(camera))
@@ -50,12 +53,23 @@ class Ring:
 
     def decode(self) -> list[WindowEstimate]:
         """The staged windows, unbatched and with true rotations. One that is not finite has NaN rotations."""
+        return list(self.start_decoding())
+
+    def start_decoding(self) -> Iterator[WindowEstimate]:
+        """`decode`, without waiting for a GPU until the first window is taken or the ring is used again."""
         count, self._staged = self._staged, 0
         if not count:
-            return []
-        self._decode.run()
-        rows = zip(*(self._engine.read(output)[:count] for output in self._decode.outputs))
-        return [_projected(WindowEstimate(*row)) for row in rows]
+            return iter(())
+        engine, decode = self._engine, self._decode
+        self._collect()
+        decode.run()
+        self._collect = cache(lambda: [engine.read(output)[:count] for output in decode.outputs])
+        return _windows(self._collect)
+
+
+def _windows(collect: Callable[[], list[np.ndarray]]) -> Iterator[WindowEstimate]:
+    for row in zip(*collect()):
+        yield _projected(WindowEstimate(*row))
 
 
 def _projected(window: WindowEstimate) -> WindowEstimate:

@@ -1,9 +1,10 @@
 """The one step that the node, the commands and Python users all call."""
 
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
 from itertools import islice, starmap
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -28,11 +29,12 @@ from fvo_ros.settings import Settings
 
 Frame = tuple[np.ndarray | Prepared, float]
 _Ready = tuple[Prepared, float]
+T = TypeVar("T")
 
 
-def _with_next(frames: Iterator[_Ready]) -> Iterator[tuple[_Ready, _Ready | None]]:
+def _with_next(frames: Iterator[T]) -> Iterator[tuple[T, T | None]]:
     frame = next(frames, None)
-    while frame:
+    while frame is not None:
         try:
             following = next(frames, None)
         except Exception:
@@ -62,6 +64,7 @@ class VisualOdometry:
         self._overlap = replay and self.spec.matches and self._model.engine.overlaps
         self._one_blas_thread = OneThread()
         self._height = settings.camera_height
+        self._unplaced: deque[tuple[list[Estimate], Iterator[Estimate]]] = deque()  # batches that the engine has
         self.set_camera(camera)
         self.reset()
 
@@ -81,6 +84,7 @@ class VisualOdometry:
 
     def reset(self) -> None:
         """Forget all motion: the next frame is the origin."""
+        self._place_batches()
         ring, settings = Ring(self._model), self.settings
         self._tracker = (PairTracker if self.spec.matches else FrameTracker)(ring, settings.window_step)
         self._chunk = ring.batch * (settings.window_step if ring.batch > 1 else 1)
@@ -106,9 +110,17 @@ class VisualOdometry:
         if self._overlap:
             yield from starmap(self._track_expecting, _with_next(prepared))
             return
-        while chunk := list(islice(prepared, self._chunk)):
-            yield from self._track(chunk)
-            self.catch_up()
+        if self._chunk == 1:
+            for frame in prepared:
+                yield from self._track([frame])
+                self.catch_up()
+            return
+        # A GPU works on the next batch while this one is placed.
+        for estimates, following in _with_next(
+            map(self._hand_over, iter(lambda: list(islice(prepared, self._chunk)), []))
+        ):
+            self._place_batches(but=following is not None)
+            yield from estimates
 
     def _prepared(self, image: np.ndarray | Prepared, stamp: float) -> _Ready:
         return image if isinstance(image, Prepared) else self.prepare(image), float(stamp)
@@ -120,8 +132,21 @@ class VisualOdometry:
             self.catch_up()
         return estimate
 
+    def _hand_over(self, frames: Sequence[_Ready]) -> list[Estimate]:
+        """The list is empty until its batch is placed."""
+        self._unplaced.append(([], self._start(frames)))
+        return self._unplaced[-1][0]
+
+    def _place_batches(self, but: int = 0) -> None:
+        while len(self._unplaced) > but:
+            estimates, placed = self._unplaced.popleft()
+            estimates += placed
+
     def _track(self, frames: Sequence[_Ready]) -> list[Estimate]:
         self.catch_up()
+        return list(self._start(frames))
+
+    def _start(self, frames: Sequence[_Ready]) -> Iterator[Estimate]:
         # Admit the frames.
         arrivals = [self._admission.receive(frame, stamp) for frame, stamp in frames]
         # Run the ring.
@@ -130,10 +155,11 @@ class VisualOdometry:
         # Scale, fuse, and judge health.
         reckoning, lens_sigma = self._reckoning, self._tracker.lens.sigma
         reckoning.scale.height_known = self._height > 0
-        return [reckoning.place(each, next(sightings) if each.usable else None, lens_sigma) for each in arrivals]
+        return (reckoning.place(each, next(sightings) if each.usable else None, lens_sigma) for each in arrivals)
 
     def catch_up(self) -> None:
         """Do the work that `track` put off so as to answer sooner. Otherwise the next frame waits for it."""
+        self._place_batches()
         with self._one_blas_thread:
             if sighting := self._tracker.catch_up():
                 self._reckoning.amend(sighting)
