@@ -21,6 +21,7 @@ from fvo_ros.engine.choose import choices, compile_model, replay_batch
 from fvo_ros.engine.trials import trial_clips
 from fvo_ros.errors import EngineError, ModelError, SettingsError
 from fvo_ros.geometry import so3_exp
+from fvo_ros.model.block import Attention, over_few
 from fvo_ros.model.files import find_model
 from fvo_ros.model.spec import WindowEstimate
 from fvo_ros.preprocess import central_square
@@ -57,8 +58,8 @@ def require(engine):
     ("fault", "converter", "settings", "order", "why"),
     [
         ("no driver", True, {}, "onnxruntime:32", "no driver"),
-        ("", True, {}, "tensorrt:16 torch:16 tensorrt:32 torch:32 onnxruntime:32", "the fastest"),
-        ("", False, {}, "torch:16 torch:32 onnxruntime:32", "torch-tensorrt is not installed"),
+        ("", True, {}, "tensorrt:16 fused:16 torch:16 tensorrt:32 torch:32 onnxruntime:32", "the fastest"),
+        ("", False, {}, "fused:16 torch:16 torch:32 onnxruntime:32", "torch-tensorrt is not installed"),
         ("", True, {"model": "small"}, "tensorrt:32 torch:32 onnxruntime:8 onnxruntime:32", "the fastest"),
         ("no driver", True, {"model": "small"}, "onnxruntime:8 onnxruntime:32", "no driver"),
         ("no driver", True, {"model": "small", "precision": "float32"}, "onnxruntime:32", "no driver"),
@@ -72,9 +73,10 @@ def require(engine):
 def test_the_order_of_choices(fault, converter, settings, order, why, model, monkeypatch):
     monkeypatch.setattr(hardware, "why_no_gpu", lambda: fault)
     monkeypatch.setattr(hardware, "has_vnni", lambda: True)
+    monkeypatch.setattr(hardware, "has_triton", lambda: True)
     monkeypatch.setattr(hardware, "tensorrt_packages", lambda: ("torch-tensorrt 2", "tensorrt") if converter else None)
     tried, reason = choices(find_model("small") if "model" in settings else model, Settings(**settings))
-    assert " ".join(f"{choice.name}:{choice.precision.lstrip('afilnot')}" for choice in tried) == order
+    assert " ".join(f"{'fused' if x.fused else x.name}:{x.precision.lstrip('afilnot')}" for x in tried) == order
     assert reason.startswith(why)
 
 
@@ -296,6 +298,21 @@ def test_small_runs_on_the_gpu_and_from_its_cache(engine, caplog):
     assert compiled.decode.inputs[0].is_cuda
     difference = check.difference([check.estimate(compiled, clip)], [check.estimate(reference(model), clip)])
     assert difference.within(check.TOLERANCE["exact"])
+
+
+@gpu
+@pytest.mark.parametrize("name", ["croco", "dinov2", "paper"])
+def test_fused_layers_pass_the_check_and_start_from_the_cache(name, tmp_path, caplog):
+    model = any_model(name, tmp_path)
+    for _ in range(2):
+        assert compile_model(model, HALF, batch=2).description.endswith("float16, fused (as asked)")
+    assert builds(caplog) == 1
+
+
+def test_attention_as_plain_sums_equals_pytorchs():
+    torch.manual_seed(0)
+    attention, x = Attention(32, 4), 3 * torch.randn(2, 8, 5, 32)
+    assert torch.allclose(attention.out(over_few(attention.qkv(x), 4)), attention(x), atol=1e-5)
 
 
 @gpu

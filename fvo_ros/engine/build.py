@@ -25,7 +25,7 @@ _VERDICT = "verdict.json"
 def _code_digest(model: ModelFile) -> str:
     """A cached graph is stale once the code that defines, converts or checks it changes."""
     networks = "small" if model.architecture == "small" else "vit"
-    patterns = [f"engine/{name}.py" for name in ("check", "onnx_*", "tensorrt", "trials")]
+    patterns = [f"engine/{name}.py" for name in ("check", "fused", "onnx_*", "tensorrt", "trials")]
     patterns += "model/block.py", "model/graphs.py", f"model/{networks}/*.py"
     package = Path(__file__).parents[1]
     sources = [path for pattern in patterns for path in sorted(package.glob(pattern))]

@@ -26,9 +26,10 @@ class Choice(NamedTuple):
     name: str
     precision: str
     gpu: bool
+    fused: bool = False
 
     def __str__(self) -> str:
-        return f"{self.name} in {self.precision}"
+        return f"{'fused ' * self.fused}{self.name} in {self.precision}"
 
 
 def choices(model: ModelFile, settings: Settings) -> tuple[list[Choice], str]:
@@ -55,6 +56,8 @@ def choices(model: ModelFile, settings: Settings) -> tuple[list[Choice], str]:
         settings.precision == "auto" and model.spec.half_precision and not no_gpu
     )
     order = [Choice(name, precision, not no_gpu) for precision in ["float16"] * half + ["float32"] for name in names]
+    if (plain := Choice("torch", "float16", True)) in order and hardware.has_triton():
+        order.insert(order.index(plain), plain._replace(fused=True))
     if settings.engine == "auto" and not no_gpu:
         order.append(Choice("onnxruntime", "float32", False))
     int8 = settings.precision == "int8" or (settings.precision == "auto" and model.spec.matches and hardware.has_vnni())
@@ -72,9 +75,10 @@ def _engine(choice: Choice, threads: int, matches: bool) -> Engine:
         from fvo_ros.engine.tensorrt import TensorRTEngine
 
         return TensorRTEngine(choice.precision, threads)
+    from fvo_ros.engine.fused import FusedEngine
     from fvo_ros.engine.pytorch import TorchEngine
 
-    return TorchEngine(choice.precision, threads, choice.gpu)
+    return (FusedEngine if choice.fused else TorchEngine)(choice.precision, threads, choice.gpu)
 
 
 def _warn_of_rate(compiled: CompiledModel, window_step: int, batch: int) -> None:

@@ -1,7 +1,9 @@
 """What this machine offers, found without importing PyTorch where there is no GPU."""
 
 import ctypes
+import shutil
 from importlib import metadata
+from importlib.util import find_spec
 from pathlib import Path
 
 
@@ -29,6 +31,11 @@ def has_vnni() -> bool:
     """Whether the CPU sums products of bytes in one instruction. Older x86 ones clip such sums."""
     cpus = Path("/proc/cpuinfo")
     return cpus.exists() and "_vnni" in cpus.read_text()
+
+
+def has_triton() -> bool:
+    """Whether torch.compile can make GPU kernels, with the C compiler that their launcher needs."""
+    return bool(find_spec("triton") and (shutil.which("gcc") or shutil.which("clang")))
 
 
 def tensorrt_packages() -> tuple[str, str] | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -23,9 +24,12 @@ def without_tf32() -> Iterator[None]:
         torch.set_float32_matmul_precision(before)
 
 
+_side_stream = cache(torch.cuda.Stream)  # one for all graphs, since cuBLAS keeps a workspace for each stream
+
+
 def cuda_graph(launch: Callable[[], None]) -> Callable[[], None]:
     """Record the kernels that `launch` starts, to replay them in one call on the caller's stream."""
-    graph, side = torch.cuda.CUDAGraph(), torch.cuda.Stream()
+    graph, side = torch.cuda.CUDAGraph(), _side_stream()
     side.wait_stream(torch.cuda.current_stream())
     with without_tf32():
         with torch.cuda.stream(side):

@@ -5,6 +5,13 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 
+def over_few(qkv: Tensor, heads: int) -> Tensor:
+    """Attention along the second axis as plain sums, for torch.compile to fuse: stock kernels are for long rows."""
+    q, k, v = qkv.unflatten(-1, (3, heads, -1)).unbind(-3)
+    mix = ((q[:, :, None].float() * k[:, None]).sum(-1) * q.shape[-1] ** -0.5).softmax(2)
+    return (mix[..., None] * v[:, None]).sum(2).flatten(-2).to(v.dtype)
+
+
 class Attention(nn.Module):
     def __init__(self, dim: int, heads: int) -> None:
         super().__init__()
@@ -17,6 +24,8 @@ class Attention(nn.Module):
 
         Axes before the last are so many more heads. That and three separate products leave nothing to be copied.
         """
+        if x.is_cuda and x.ndim > 3 and torch.compiler.is_compiling():
+            return self.out(over_few(self.qkv(x), self.heads))
         dim, asking = x.shape[-1], x[:, :queries]
         rows = (slice(start, start + dim) for start in range(0, 3 * dim, dim))
         parts = (F.linear(y, self.qkv.weight[own], self.qkv.bias[own]) for y, own in zip((asking, x, x), rows))
