@@ -12,7 +12,7 @@ _MEMORY = 1.0
 _CREEP = np.diag(np.repeat([3e-3, 3e-4], 3) ** 2)  # m/s and rad/s that may go unnoticed
 UNKNOWN = np.eye(6) * 1e3
 _DOUBTED = 25.0
-_CALIBRATION = 1.27  # just enough to put 95% inside the bound on each real data set: see benchmarks/accuracy.py
+_CALIBRATION = 1.29  # just enough to put 95% inside the bound on each real data set: see benchmarks/accuracy.py
 
 
 class Uncertainty:
