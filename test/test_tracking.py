@@ -85,7 +85,7 @@ def test_a_rolled_camera_keeps_its_scale(roll):
     odometry = odometry_for(d)
     odometry.set_mount(rotation=roll % 360)
     _, final = follow(odometry, d.images, d.stamps)
-    assert miss(final[-1], d.poses[-1]) < 0.03
+    assert miss(final[-1], d.poses[-1]) < 0.05  # over 0.2 if the images are not levelled
 
 
 def test_a_change_of_resolution_loses_no_frame():

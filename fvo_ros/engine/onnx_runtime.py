@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import onnxruntime
 
+from fvo_ros.engine import hardware
 from fvo_ros.engine.base import CachingEngine, Compiled
 
 if TYPE_CHECKING:
@@ -44,6 +45,8 @@ class OnnxRuntimeEngine(CachingEngine):
         options.enable_mem_reuse = False  # freed memory is still recycled, and reshapes are copied less often
         # Spinning threads collapse when another program wants the core.
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        if not hardware.has_vnni():  # there the usual int8 kernel clips its sums; this picks a slower, exact one
+            options.add_session_config_entry("session.x64quantprecision", "1")
         session = onnxruntime.InferenceSession(folder / _FILE, options, providers=["CPUExecutionProvider"])
         binding = session.io_binding()
         buffers = []
