@@ -23,5 +23,5 @@ RUN src/fvo_ros/scripts/setup-venv.sh /opt/venv
 # CUDA and TensorRT come as wheels, so the host needs only its driver and the NVIDIA Container Toolkit.
 FROM base AS gpu
 ENV NVIDIA_VISIBLE_DEVICES=all NVIDIA_DRIVER_CAPABILITIES=compute,utility
-RUN pip install --no-cache-dir --constraint src/fvo_ros/constraints-numpy1.txt "torch==2.13.*" "torch-tensorrt==2.13.*" \
+RUN pip install --no-cache-dir --constraint src/fvo_ros/constraints-numpy1.txt "torch==2.15.*" "torch-tensorrt==2.15.*" \
     && src/fvo_ros/scripts/setup-venv.sh /opt/venv

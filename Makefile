@@ -1,6 +1,6 @@
 VENV ?= .venv
 BIN := $(VENV)/bin
-SETUP := setup.py $(wildcard scripts/setup-venv.sh scripts/*.txt)
+SETUP := setup.py .python-version $(wildcard scripts/setup-venv.sh scripts/*.txt)
 PYTEST = -m pytest $(ARGS)
 
 .PHONY: demo test lint test-python310 test-kilted
