@@ -2,6 +2,7 @@
 
 import json
 import os
+import pickle
 import runpy
 import zlib
 from pathlib import Path
@@ -153,7 +154,6 @@ SAVED_AS = {
         path, {_newer_transformers(k): v for k, v in tensors.items()}
     ),
     "bare": torch.save,
-    "old format": lambda tensors, path: torch.save(tensors, path, _use_new_zipfile_serialization=False),
     "with optimiser": lambda tensors, path: torch.save(
         {"model_state_dict": tensors, "best_val": 0.1, "optimizer_state_dict": {"state": {0: torch.ones(2)}}}, path
     ),
@@ -201,6 +201,18 @@ def test_a_page_saved_in_place_of_the_file_is_refused(text, tmp_path):
     (tmp_path / "page.pth").write_text(text)
     with pytest.raises(ModelError, match="corrupt"):
         find_model(str(tmp_path / "page.pth")).load()
+
+
+def test_the_old_format_loads_or_is_named(tmp_path):
+    tensors, path = calfvo_tensors(), tmp_path / "old.pth"
+    torch.save(tensors, path, _use_new_zipfile_serialization=False)
+    try:
+        torch.load(path, weights_only=True)
+    except pickle.UnpicklingError:  # newer releases of PyTorch refuse it
+        with pytest.raises(ModelError, match="old format"):
+            find_model(str(path)).load()
+    else:
+        torch.testing.assert_close(raw(find_model(str(path))), raw(write_calfvo(tmp_path / "plain.pth", tensors)))
 
 
 def test_python_objects_in_a_file_are_not_made(tmp_path):

@@ -38,6 +38,13 @@ class Topic(NamedTuple):
     messages: int
 
 
+class _Trickle(io.BytesIO):
+    """A decompressor loses all that it read together with a damaged part, so it gets little at a time."""
+
+    def read(self, size: int | None = -1) -> bytes:
+        return super().read(min(size, 8192) if size else size)
+
+
 def _records(file: Any) -> Iterator[tuple[int, bytes]]:
     """An MCAP file's records with its chunks opened, as far as they go. The library drops the whole of a cut chunk."""
     while head := file.read(9):
@@ -48,7 +55,7 @@ def _records(file: Any) -> Iterator[tuple[int, bytes]]:
         if opcode == Opcode.CHUNK:
             (name_bytes,) = struct.unpack_from("<I", body, 28)
             unpack = _UNPACKERS[body[32 : 32 + name_bytes]]
-            yield from _records(unpack(io.BytesIO(body[40 + name_bytes :])))
+            yield from _records(unpack(_Trickle(body[40 + name_bytes :])))
         elif len(body) == length:
             yield opcode, body
 

@@ -18,6 +18,7 @@ from fvo_ros.errors import ModelError
 from fvo_ros.model.messages import brief
 
 M = TypeVar("M", bound=nn.Module)
+_OLD_FORMAT = pickle.dumps(torch.serialization.MAGIC_NUMBER, 2)  # how such a file starts
 
 
 def filled(kind: type[M], config: dict[str, Any], state: dict[str, Tensor]) -> M:
@@ -40,6 +41,12 @@ def _read(path: Path) -> Any:
             raise ModelError(
                 f"{path} holds a Python object ({found[1]}) that could run code: save it again with only its tensors"
             ) from error
+        with path.open("rb") as file:
+            if "zipfile format" in str(error) and file.read(len(_OLD_FORMAT)) == _OLD_FORMAT:
+                raise ModelError(
+                    f"{path} is in PyTorch's old format, which this PyTorch cannot read safely: if you trust it, "
+                    "load it and save it again with torch.save"
+                ) from error
         # In the Hub's cache `path` is only a link, and deleting that would bring the same bytes back.
         raise ModelError(
             f"{path.resolve()} is corrupt or cut short: delete it, and download or copy it again"
