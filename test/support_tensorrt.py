@@ -8,6 +8,7 @@ import json
 import os
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 from unittest.mock import patch
@@ -38,7 +39,8 @@ def main(name, precision):
 
     from fvo_ros.engine.tensorrt import convert
 
-    loaded = SimpleNamespace(deserialize_cuda_engine=lambda plan: SimpleNamespace(serialize=lambda: plan))
+    engine = partial(SimpleNamespace, get_aliased_input_tensor=lambda _name: None)
+    loaded = SimpleNamespace(deserialize_cuda_engine=lambda plan: engine(serialize=lambda: plan))
     converter.trt.Runtime = lambda _logger: loaded
     with (
         tempfile.TemporaryDirectory() as folder,
